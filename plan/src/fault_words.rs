@@ -1,6 +1,11 @@
 //! What each type of fault is called, and what it does, in words.
 
+use refute_history::units::Period;
+
 use crate::{Fault, FaultKind, Target};
+
+/// How long after its heal a fault still excuses an exit. See [`FaultKind::excuses_exit`].
+pub const EXCUSED_EXIT_WINDOW: Period = Period::from_millis(10_000);
 
 impl FaultKind {
     /// The `process` that names a node's clients rather than one of its own processes.
@@ -35,20 +40,25 @@ impl FaultKind {
         }
     }
 
-    /// Whether a node may die of it, or fail to start again, without being at fault.
+    /// Whether a correct node may exit because of it, while it lasts or within
+    /// [`EXCUSED_EXIT_WINDOW`] of its heal. The node must then be able to start again.
+    pub fn excuses_exit(&self) -> bool {
+        use FaultKind::*;
+        matches!(self, DiskFull(_) | IoError { .. } | Memory { .. })
+    }
+
+    /// Whether it damages the node's files, so that a correct node may refuse to start.
+    pub fn damages_files(&self) -> bool {
+        matches!(self, FaultKind::Bitflip { .. } | FaultKind::Truncate { .. })
+    }
+
+    /// Whether it acts on the node's disk or memory.
+    #[deprecated(note = "too wide for an excuse; use `excuses_exit` or `damages_files`")]
     pub fn excuses_death(&self) -> bool {
         use FaultKind::*;
-        matches!(
-            self,
-            PowerLoss(_)
-                | DiskFull(_)
-                | DiskStall(_)
-                | IoError { .. }
-                | IoDelay { .. }
-                | Bitflip { .. }
-                | Truncate { .. }
-                | Memory { .. }
-        )
+        self.excuses_exit()
+            || self.damages_files()
+            || matches!(self, PowerLoss(_) | DiskStall(_) | IoDelay { .. })
     }
 
     /// Whether it acts on the packets between nodes.

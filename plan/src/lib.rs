@@ -25,6 +25,7 @@ mod trial;
 pub use argument::*;
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
 pub use fault::*;
+pub use fault_words::EXCUSED_EXIT_WINDOW;
 pub use injection::*;
 pub use lint::{Catalogue, CheckerFacts, DriverFacts, Linted, lint};
 pub use quantities::*;
