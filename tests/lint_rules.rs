@@ -379,3 +379,61 @@ fn a_key_that_would_do_nothing_for_a_lock_is_refused() {
         refused(&[(scenario, &of_a_lock, words)]);
     }
 }
+
+fn attacking(category: &str, model: &str, checker: &str) -> String {
+    WHOLE
+        .replace("category: safety", &format!("category: {category}"))
+        .replace("model: register", &format!("model: {model}"))
+        .replace("[linearizability]", &format!("[{checker}]"))
+}
+
+#[test]
+fn a_checker_is_accepted_for_each_category_that_it_can_refute() {
+    for (category, model, checker) in [
+        ("idempotency", "set", "no-lost-ack"),
+        ("idempotency", "log", "prefix"),
+        ("idempotency", "counter", "bounds"),
+        ("idempotency", "queue", "fifo"),
+        ("idempotency", "kv", "linearizability"),
+        ("idempotency", "list-append", "isolation"),
+        ("durability", "list-append", "isolation"),
+        ("durability", "set", "convergence"),
+        ("durability", "membership", "agreement"),
+        ("durability", "lease", "exclusion"),
+        ("liveness", "queue", "at-least-once"),
+    ] {
+        let ended = lint(attacking(category, model, checker), &[]);
+        assert_eq!((ended.code, ended.stderr.as_str()), (0, ""), "{checker}");
+    }
+}
+
+#[test]
+fn a_checker_that_cannot_refute_the_claim_is_refused_with_those_that_can() {
+    for (model, checker, suggested) in [
+        ("queue", "at-least-once", "may name `exactly-once`, `fifo`"),
+        (
+            "set",
+            "convergence",
+            "may name `no-lost-ack`, `idempotency`",
+        ),
+        (
+            "ledger",
+            "conservation",
+            "with another model `linearizability`",
+        ),
+    ] {
+        let ended = lint(attacking("idempotency", model, checker), &["--json"]);
+        let hint = ended.exited(2).json()["errors"][0]["hint"].to_string();
+        assert!(hint.contains(suggested), "{hint}");
+    }
+}
+
+#[test]
+fn replays_that_no_checker_judges_are_a_warning() {
+    let stderr = |checker| {
+        let plan = attacking("idempotency", "set", checker).replace("clients: 4", "replay: 20%");
+        lint(plan, &[]).exited(0).stderr
+    };
+    assert!(stderr("no-lost-ack").contains("a replayed request takes effect twice"));
+    assert_eq!(stderr("no-lost-ack, idempotency"), "");
+}

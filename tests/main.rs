@@ -19,6 +19,7 @@ mod lint;
 mod lint_rules;
 mod manual;
 mod network_faults;
+mod plan_versions;
 mod reports;
 mod run_directory;
 mod shrink;

@@ -15,6 +15,7 @@ pub struct Budget {
 #[derive(Debug, Default)]
 struct Shared {
     expired: AtomicBool,
+    out_of_memory: AtomicBool,
     ops_done: AtomicU64,
 }
 
@@ -33,6 +34,16 @@ impl Budget {
 
     pub fn is_expired(&self) -> bool {
         self.shared.expired.load(Relaxed)
+    }
+
+    /// Records that a checker left something undecided because of `max_memory_bytes`.
+    pub fn mark_out_of_memory(&self) {
+        self.shared.out_of_memory.store(true, Relaxed);
+    }
+
+    /// Whether time or memory ran out, so that a larger budget might decide more.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_expired() || self.shared.out_of_memory.load(Relaxed)
     }
 
     /// Counts operations that are dealt with, for progress displays.

@@ -16,6 +16,9 @@ pub struct Entry {
     pub needs: &'static [Need],
     /// It holds a measurement to a number of the plan's, which a starved host can miss too.
     pub is_threshold: bool,
+    /// It judges the data that operations returned as thoroughly as a model's default checker does.
+    /// A scenario that names no such checker gets its model's default too.
+    pub checks_data: bool,
     pub options_schema: fn() -> schemars::Schema,
     pub build: fn(&Options) -> Result<Box<dyn Checker>, OptionError>,
 }

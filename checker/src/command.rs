@@ -15,6 +15,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["rejected"],
     needs: &[],
     is_threshold: false,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Command),
     build,
 };

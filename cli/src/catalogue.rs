@@ -6,6 +6,10 @@ use refute_plan::{Catalogue, CheckerFacts, DriverFacts};
 /// The checker that runs a team's own program, which names anomalies as it likes.
 const OWN_CHECKER: &str = "command";
 
+pub fn checks_data(checker: &str) -> bool {
+    refute_checker::find(checker).is_some_and(|entry| entry.checks_data)
+}
+
 pub struct BuiltIn {
     checkers: Vec<CheckerFacts>,
     drivers: Vec<DriverFacts>,
@@ -45,6 +49,10 @@ impl Catalogue for BuiltIn {
 
     fn drivers(&self) -> &[DriverFacts] {
         &self.drivers
+    }
+
+    fn checks_data(&self, name: &str) -> bool {
+        checks_data(name)
     }
 
     fn validate_checker(&self, name: &str, options: &Options) -> Result<(), OptionError> {

@@ -10,8 +10,8 @@ use refute_plan::{Member, Purpose, RunsOn, Scheduled, Step, Templates, TrialSpec
 use serde::Serialize;
 
 use crate::exit::{Exit, Failure};
-use crate::local;
 use crate::output::Output;
+use crate::{catalogue, local};
 
 /// For a selector, whose nodes are known only once it has been tried.
 const ASSUMED_NODES: usize = 3;
@@ -30,6 +30,9 @@ struct Trial {
     /// What the preview had to make up.
     assumptions: Vec<String>,
     unmet_needs: Vec<String>,
+    /// Those whose findings count, with the one that the plan's version implies.
+    checkers: Vec<String>,
+    tolerates: Vec<String>,
     commands: Vec<Change>,
     faults: Vec<Injection>,
 }
@@ -103,7 +106,16 @@ fn preview(spec: &TrialSpec, request: &RunRequest) -> Trial {
             "{leader} stands for the leader, which is found when the fault starts"
         ));
     }
+    let named = spec.scenario.checker_options().into_iter();
+    let implied = request
+        .plan
+        .implied_checker(&spec.scenario, catalogue::checks_data);
     Trial {
+        checkers: named
+            .map(|(name, _)| name)
+            .chain(implied.map(str::to_owned))
+            .collect(),
+        tolerates: spec.scenario.tolerates.clone(),
         scenario: spec.scenario.name.clone(),
         seed: spec.seed,
         duration: spec.duration,
@@ -290,6 +302,14 @@ impl Display for Preview {
                 .unmet_needs
                 .iter()
                 .try_for_each(|need| writeln!(f, "  cannot run: {need}"))?;
+            for (key, names) in [
+                ("checkers", &trial.checkers),
+                ("tolerates", &trial.tolerates),
+            ] {
+                if !names.is_empty() {
+                    writeln!(f, "  {key}: {}", names.join(", "))?;
+                }
+            }
             if !trial.commands.is_empty() && shown == Some(&trial.commands) {
                 writeln!(f, "  (the same commands as above)")?;
             } else {

@@ -14,7 +14,7 @@ pub type Vars = IndexMap<String, serde_json::Value>;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Plan {
-    /// The version of the plan format. It is 1.
+    /// The version of the plan format: 2, or 1. Absent means 1.
     #[serde(default, skip_serializing_if = "absent")]
     pub version: Option<u32>,
     /// What reports call the plan.
@@ -66,6 +66,26 @@ pub struct Plan {
     /// What someone still has to answer.
     #[serde(default, skip_serializing_if = "absent")]
     pub open_questions: Option<Prose>,
+}
+
+impl Plan {
+    /// The version of the format that `refute init` writes, and the latest that can be read.
+    pub const LATEST_VERSION: u32 = 2;
+
+    /// The version of the format. A plan that does not say is of version 1.
+    pub fn version(&self) -> u32 {
+        self.version.unwrap_or(1)
+    }
+
+    /// The checker that counts in `scenario` although it is not named. Version 1 has none.
+    pub fn implied_checker(
+        &self,
+        scenario: &Scenario,
+        checks_data: impl Fn(&str) -> bool,
+    ) -> Option<&'static str> {
+        let missing = scenario.missing_data_checker(checks_data);
+        missing.filter(|_| self.version() >= 2)
+    }
 }
 
 /// One promise of the system.

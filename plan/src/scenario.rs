@@ -26,9 +26,12 @@ pub struct Scenario {
     /// The kind of object that the clients operate on.
     #[serde(default, skip_serializing_if = "absent")]
     pub model: Option<Model>,
-    /// What judges the history. Absent means the model's default checker.
+    /// What judges the history. The model's default checker runs too, unless one of these checks data.
     #[serde(default, skip_serializing_if = "absent")]
     pub checkers: Vec<CheckerUse>,
+    /// Anomalies that the system is allowed to show. It needs `version: 2`.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub tolerates: Vec<String>,
     /// The clients, and what they ask for.
     #[serde(default, skip_serializing_if = "absent")]
     pub workload: Option<Workload>,
@@ -69,6 +72,16 @@ impl Scenario {
             CheckerUse::WithOptions(named) => named,
         });
         each.collect()
+    }
+
+    /// The model's default checker, if no checker of [`Scenario::checker_options`] checks data.
+    ///
+    /// It runs with no options. What it finds counts in version 2, and is a note in version 1.
+    pub fn missing_data_checker(&self, checks_data: impl Fn(&str) -> bool) -> Option<&'static str> {
+        let model = self.model.filter(|_| self.workload.is_some())?;
+        let named = self.checker_options();
+        let has_one = named.iter().any(|(name, _)| checks_data(name));
+        (!has_one).then(|| model.default_checker())
     }
 }
 

@@ -19,6 +19,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["wrong-total", "negative-balance", "missing-balance"],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(Conservation),
     build: build::<Conservation>,
 };

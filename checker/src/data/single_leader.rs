@@ -25,6 +25,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["two-leaders"],
     needs: &[Need::LeaderSamples],
     is_threshold: false,
+    checks_data: false,
     options_schema: || schemars::schema_for!(SingleLeader),
     build: build::<SingleLeader>,
 };

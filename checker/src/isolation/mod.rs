@@ -39,7 +39,13 @@ const MAX_ITEMS: usize = 1 << 28;
 pub const ENTRY: Entry = Entry {
     name: "isolation",
     models: &[Model::ListAppend, Model::RwRegister],
-    categories: &[Category::Isolation, Category::Safety, Category::Ordering],
+    categories: &[
+        Category::Isolation,
+        Category::Safety,
+        Category::Ordering,
+        Category::Durability,
+        Category::Idempotency,
+    ],
     catches: "Whatever the isolation level forbids: dirty, torn and stale reads, lost updates, \
               write skew, and every other cycle of dependencies among transactions.",
     blind_spots: "Predicate reads and phantoms. A lost write, where the level lets a reader live \
@@ -74,6 +80,7 @@ pub const ENTRY: Entry = Entry {
     ],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(IsolationOptions),
     build,
 };
@@ -123,6 +130,7 @@ impl Checker for Isolation {
             )));
         }
         let Some(spare_bytes) = budget.max_memory_bytes.checked_sub(items * BYTES_PER_ITEM) else {
+            budget.mark_out_of_memory();
             return Ok(Check::unknown(format!(
                 "the memory limit is too low: the dependency graph needs about {} MiB",
                 (items * BYTES_PER_ITEM).div_ceil(1 << 20)

@@ -30,7 +30,13 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, 
 pub const ENTRY: Entry = Entry {
     name: "linearizability",
     models: &[Model::Register, Model::Kv, Model::Lock],
-    categories: &[Category::Safety, Category::Durability, Category::Ordering],
+    categories: &[
+        Category::Safety,
+        Category::Durability,
+        Category::Ordering,
+        Category::Idempotency,
+        Category::Isolation,
+    ],
     catches: "stale reads, lost updates, two holders of a lock, and whatever else no single \
               order of instant operations explains",
     blind_spots: "order across keys, a lost write that was overwritten before anyone read it, \
@@ -38,6 +44,7 @@ pub const ENTRY: Entry = Entry {
     anomalies: explain::KINDS,
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(Linearizability),
     build: |options| Ok(Box::new(parse_options::<Linearizability>(options)?)),
 };

@@ -69,6 +69,9 @@ pub fn check(subject: Subject<'_>, initial: &Value, budget: &Budget) -> Result<C
             Finding::Open => undecided.push(group),
             Finding::Stopped(reason) => {
                 undecided.push(group);
+                if matches!(reason, Stop::Memory) {
+                    budget.mark_out_of_memory();
+                }
                 stop.get_or_insert(reason);
             }
         }

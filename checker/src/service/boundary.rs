@@ -32,6 +32,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["leak"],
     needs: &[Need::Tenants],
     is_threshold: false,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Boundary),
     build: build::<Boundary>,
 };

@@ -24,6 +24,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["unavailable"],
     needs: &[],
     is_threshold: true,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Availability),
     build: build::<Availability>,
 };

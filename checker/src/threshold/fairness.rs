@@ -18,12 +18,17 @@ use crate::{
 pub(crate) const ENTRY: Entry = Entry {
     name: "fairness",
     models: Model::ALL,
-    categories: &[Category::Fairness, Category::Performance],
+    categories: &[
+        Category::Fairness,
+        Category::Performance,
+        Category::Liveness,
+    ],
     catches: "a tenant whose successful operations are under `min` of the average tenant's",
     blind_spots: "all tenants starving alike; a tenant that is served as often, but slowly",
     anomalies: &["starved"],
     needs: &[Need::Tenants],
     is_threshold: true,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Fairness),
     build: build::<Fairness>,
 };

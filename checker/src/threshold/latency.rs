@@ -24,6 +24,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["too-slow"],
     needs: &[],
     is_threshold: true,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Latency),
     build: build::<Latency>,
 };

@@ -30,6 +30,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["slow-recovery"],
     needs: &[Need::Fault],
     is_threshold: true,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Recovery),
     build: build::<Recovery>,
 };

@@ -85,6 +85,7 @@ fn every_model_has_its_default_checker() {
     for &model in Model::ALL {
         let entry = find(model.default_checker()).unwrap();
         assert!(entry.models.contains(&model) && (entry.build)(&Default::default()).is_ok());
+        assert!(entry.checks_data, "{}", entry.name);
     }
 }
 

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, counted};
-use crate::plan_file;
+use crate::{catalogue, plan_file};
 
 #[derive(clap::Args)]
 #[command(
@@ -48,7 +48,7 @@ impl Arguments {
             output.note(plan_file::briefly(&self.plan, warning));
         }
         if self.markdown {
-            let document = plan.to_markdown();
+            let document = plan.to_markdown_with(catalogue::checks_data);
             report["markdown"] = document.as_str().into();
             output.result(&report, || document);
         } else {

@@ -63,6 +63,7 @@ fn checker(entry: &refute_checker::Entry) -> Value {
         "models": entry.models,
         "categories": entry.categories,
         "anomalies": entry.anomalies,
+        "checks_data": entry.checks_data,
         "needs": needs.collect::<Vec<_>>(),
         "options": (entry.options_schema)(),
     })

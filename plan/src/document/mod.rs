@@ -11,8 +11,13 @@ use markdown::Markdown;
 const NO_FAULT: &str = "no fault";
 
 impl Plan {
-    /// The test-plan document, in Markdown.
+    /// The test-plan document, in Markdown, without the checkers that version 2 implies.
     pub fn to_markdown(&self) -> String {
+        self.to_markdown_with(|_| true)
+    }
+
+    /// The test-plan document, in Markdown. `checks_data` says which checkers are checkers of data.
+    pub fn to_markdown_with(&self, checks_data: impl Fn(&str) -> bool) -> String {
         let mut page = Markdown::default();
         page.heading(
             1,
@@ -36,7 +41,8 @@ impl Plan {
             page.paragraph("None.");
         }
         for scenario in &self.scenarios {
-            write_scenario(&mut page, scenario);
+            let implied = self.implied_checker(scenario, &checks_data);
+            write_scenario(&mut page, scenario, implied);
         }
         page.prose("Adequacy", &self.adequacy);
         page.prose("Residual uncertainty", &self.residual_uncertainty);
@@ -244,7 +250,7 @@ fn write_system(page: &mut Markdown, system: &System) {
     );
 }
 
-fn write_scenario(page: &mut Markdown, scenario: &Scenario) {
+fn write_scenario(page: &mut Markdown, scenario: &Scenario, implied: Option<&str>) {
     let faults = scenario.faults.iter().map(|fault| {
         let (at, length) = scenario.timing(fault);
         let every = fault
@@ -263,7 +269,8 @@ fn write_scenario(page: &mut Markdown, scenario: &Scenario) {
         .map(|(name, options)| match options.is_empty() {
             true => name,
             false => format!("{name} ({})", keys(&options)),
-        });
+        })
+        .chain(implied.map(|name| format!("{name} (the model's default)")));
     let expected = match &scenario.expect {
         None => "pass".to_owned(),
         Some(Expect::Outcome(outcome)) => outcome.to_string(),
@@ -276,6 +283,7 @@ fn write_scenario(page: &mut Markdown, scenario: &Scenario) {
         ("Hypotheses", scenario.hypotheses.join(", ")),
         ("Model", keys(&scenario.model)),
         ("Checkers", checkers.collect::<Vec<_>>().join(", ")),
+        ("Tolerates", scenario.tolerates.join(", ")),
         ("Workload", keys(&scenario.workload)),
         ("Command", keys(&scenario.command)),
         (

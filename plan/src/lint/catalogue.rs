@@ -7,6 +7,13 @@ pub trait Catalogue {
 
     fn drivers(&self) -> &[DriverFacts];
 
+    /// Whether a scenario that names this checker does without its model's default one.
+    fn checks_data(&self, name: &str) -> bool {
+        Model::ALL
+            .iter()
+            .any(|model| model.default_checker() == name)
+    }
+
     fn validate_checker(&self, name: &str, options: &Options) -> Result<(), OptionError>;
 
     fn validate_driver(

@@ -1,11 +1,11 @@
 //! Whether the checkers can test the claim, and will have anything to look at.
 
-use refute_history::{Model, Need};
+use refute_history::{Category, Model, Need};
 
 use super::scenario::Scene;
 use super::{At, CheckerFacts, Extra, Linter};
 use crate::diagnostics::{either, quoted};
-use crate::{CheckerUse, Claim, Expect, Expected, FaultKind};
+use crate::{CheckerUse, Claim, FaultKind};
 
 impl Linter<'_> {
     pub(super) fn checkers(&mut self, scene: &Scene) {
@@ -57,12 +57,27 @@ impl Linter<'_> {
             self.material(scene, checker, at);
             used.push((at, checker));
         }
-        if used.len() == wanted.len() {
-            if let Some(claim) = scene.claim {
-                self.category(scene, claim, &used);
-            }
-            self.expectation(scene, &used);
+        if used.len() < wanted.len() {
+            return;
         }
+        let implied = self
+            .plan
+            .implied_checker(scenario, |name| catalogue.checks_data(name));
+        let implied = catalogue
+            .checkers()
+            .iter()
+            .find(|checker| Some(checker.name) == implied);
+        let running: Vec<_> = used
+            .iter()
+            .map(|(_, checker)| *checker)
+            .chain(implied)
+            .collect();
+        if let Some(claim) = scene.claim {
+            self.category(scene, claim, &used, &running);
+            self.excused_replays(scene, claim, &running);
+        }
+        self.expectation(scene, &running);
+        self.tolerance(scene, &running);
     }
 
     /// What the checker will look at.
@@ -122,9 +137,11 @@ impl Linter<'_> {
         };
         for need in checker.needs {
             let (lacking, hint) = match need {
-                Need::Replay if workload.is_none_or(|workload| workload.replay.is_none()) => {
-                    ("repeated requests", "add `replay: 20%` to the workload")
-                }
+                Need::Replay if workload.is_none_or(|workload| workload.replay.is_none()) => (
+                    "repeated requests",
+                    "add `replay: 20%` to the workload; without replays, the model's default \
+                         checker finds the repeats that the system makes itself",
+                ),
                 Need::Tenants if workload.is_none_or(|workload| workload.tenants.len() < 2) => {
                     ("two tenants or more", "add `tenants: 2` to the workload")
                 }
@@ -152,18 +169,16 @@ impl Linter<'_> {
     }
 
     /// Beside a checker that tests the claim, others may watch for what else goes wrong.
-    fn category(&mut self, scene: &Scene, claim: &Claim, used: &[(At, &CheckerFacts)]) {
+    fn category(
+        &mut self,
+        scene: &Scene,
+        claim: &Claim,
+        named: &[(At, &CheckerFacts)],
+        running: &[&CheckerFacts],
+    ) {
         let fits = |checker: &CheckerFacts| checker.categories.contains(&claim.category);
-        let is_tested = used.iter().any(|(_, checker)| fits(checker));
-        let able = self.catalogue.checkers().iter().filter(|checker| {
-            fits(checker)
-                && scene
-                    .scenario
-                    .model
-                    .is_none_or(|model| checker.models.contains(&model))
-        });
-        let able = either(able.map(|checker| checker.name));
-        for (at, checker) in used.iter().filter(|(_, checker)| !fits(checker)) {
+        let is_tested = running.iter().any(|checker| fits(checker));
+        for (at, checker) in named.iter().filter(|(_, checker)| !fits(checker)) {
             let message = format!(
                 "the checker `{}` cannot test {}, a claim of {}",
                 checker.name,
@@ -172,13 +187,8 @@ impl Linter<'_> {
             );
             if !is_tested {
                 let tests = either(checker.categories.iter().map(|category| category.name()));
-                self.error(
-                    at.name(),
-                    message,
-                    format!(
-                        "it tests {tests}; for this claim and model, `checkers` may name {able}"
-                    ),
-                );
+                let remedy = self.able_checkers(claim.category, scene.scenario.model);
+                self.error(at.name(), message, format!("it tests {tests}; {remedy}"));
             } else if !checker.is_threshold {
                 self.warn(
                     at.name(),
@@ -189,31 +199,39 @@ impl Linter<'_> {
         }
     }
 
-    fn expectation(&mut self, scene: &Scene, used: &[(At, &CheckerFacts)]) {
-        let at = scene.at.key("expect");
-        match &scene.scenario.expect {
-            None | Some(Expect::Outcome(Expected::Pass)) => {}
-            Some(_) if used.is_empty() => {
-                self.warn(
-                    at,
-                    "only a checker's violation meets `expect: fail`, and there is no checker",
-                    "add a `model` and a `workload`",
-                );
-            }
-            Some(Expect::Anomaly { fail })
-                if used
-                    .iter()
-                    .all(|(_, checker)| !checker.anomalies.is_empty()) =>
-            {
-                self.known(
-                    at.key("fail"),
-                    "anomaly",
-                    fail,
-                    used.iter()
-                        .flat_map(|(_, checker)| checker.anomalies.iter().copied()),
-                );
-            }
-            Some(_) => {}
+    /// Suggests the checkers that can refute such a claim, with another model if this one has none.
+    fn able_checkers(&self, category: Category, model: Option<Model>) -> String {
+        let all = self.catalogue.checkers().iter();
+        let (fitting, others): (Vec<_>, Vec<_>) = all
+            .filter(|checker| checker.categories.contains(&category))
+            .partition(|checker| model.is_none_or(|model| checker.models.contains(&model)));
+        let names =
+            |checkers: &[&CheckerFacts]| either(checkers.iter().map(|checker| checker.name));
+        let advice = format!(
+            "for this claim and model, `checkers` may name {}",
+            names(&fitting)
+        );
+        // A team's own program fits everything, but has yet to be written.
+        let has_built_in = fitting.iter().any(|checker| !checker.anomalies.is_empty());
+        match has_built_in || others.is_empty() {
+            true => advice,
+            false => format!("{advice}, and with another model {}", names(&others)),
+        }
+    }
+
+    /// Other checkers allow one effect for each attempt, so a store that ignores keys would pass.
+    fn excused_replays(&mut self, scene: &Scene, claim: &Claim, running: &[&CheckerFacts]) {
+        let workload = scene.scenario.workload.as_ref();
+        let replays = workload.is_some_and(|workload| workload.replay.is_some());
+        let may_object = |checker: &&CheckerFacts| {
+            checker.needs.contains(&Need::Replay) || checker.anomalies.is_empty()
+        };
+        if claim.category == Category::Idempotency && replays && !running.iter().any(may_object) {
+            self.warn(
+                scene.at.key("workload").key("replay").name(),
+                "no checker here objects when a replayed request takes effect twice",
+                "add the checker `idempotency`, with the model `set`, `counter`, `queue` or `log`",
+            );
         }
     }
 }

@@ -12,9 +12,6 @@ use crate::{Diagnostics, Plan};
 
 pub(crate) use tree::{Content, Node};
 
-/// The only version of the format so far.
-const VERSION: &str = "1";
-
 /// Reads a plan's keys and values. Whether they make sense together is for lint to say.
 pub fn parse(source: &[u8]) -> Result<Plan, Diagnostics> {
     let mut diagnostics = Diagnostics::default();
@@ -36,16 +33,15 @@ pub(crate) fn read(source: &[u8], diagnostics: &mut Diagnostics) -> Option<(Plan
         .map_err(|refusal| diagnostics.error(refusal.at, refusal.message, refusal.hint))
         .ok()?;
     // Another version's keys would all look like slips, so this is said first and alone.
+    let latest = Plan::LATEST_VERSION;
+    let is_unknown = |text: &str| !(1..=latest).any(|known| known.to_string() == text);
     if let Some(version) = root
         .get("version")
-        .filter(|version| version.text().is_some_and(|text| text != VERSION))
+        .filter(|version| version.text().is_some_and(is_unknown))
     {
         let message = "this plan is in a version of the format that this Refute cannot read";
-        diagnostics.error(
-            version.spot,
-            message,
-            "write `version: 1`, or use a newer Refute",
-        );
+        let hint = format!("write `version: {latest}`, or use a newer Refute");
+        diagnostics.error(version.spot, message, hint);
         return None;
     }
     let canonical = conform::to_canonical(&root, diagnostics);

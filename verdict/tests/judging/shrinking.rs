@@ -86,3 +86,14 @@ fn a_scenario_that_no_longer_fails_gives_no_plan() {
     let done = trials(&plan, &ended_run(), Trial::read_stale);
     assert!(shrink(&plan, &done, |_| false).is_none());
 }
+
+#[test]
+fn the_smallest_plan_keeps_its_version_and_what_it_tolerates() {
+    let mut plan = plan(&[PADDED, "duration: 6s", "tolerates: [lost-update]"]);
+    plan.version = Some(2);
+    let done = trials(&plan, &ended_run(), Trial::read_stale);
+    let (smallest, _) = shrink(&plan, &done, |spec| has(spec, "kill")).unwrap();
+    let written = refute_plan::parse(smallest.to_yaml().as_bytes()).unwrap();
+    assert_eq!(written.version(), 2);
+    assert_eq!(written.scenarios[0].tolerates, ["lost-update"]);
+}

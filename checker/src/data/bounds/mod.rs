@@ -16,12 +16,17 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, 
 pub(crate) const ENTRY: Entry = Entry {
     name: "bounds",
     models: &[Model::Counter],
-    categories: &[Category::Safety, Category::Durability],
+    categories: &[
+        Category::Safety,
+        Category::Durability,
+        Category::Idempotency,
+    ],
     catches: "a read below the acknowledged adds, or above all that may have happened",
     blind_spots: "errors that cancel out, or that are smaller than the adds of unknown outcome",
     anomalies: &["too-low", "too-high"],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(Bounds),
     build: build::<Bounds>,
 };

@@ -19,7 +19,7 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, 
 pub(crate) const ENTRY: Entry = Entry {
     name: "exclusion",
     models: &[Model::Lease, Model::Lock],
-    categories: &[Category::Safety, Category::Ordering],
+    categories: &[Category::Safety, Category::Ordering, Category::Durability],
     catches: "two holds that overlap, an accepted `use` by a holder that had been replaced, and \
               fencing tokens that repeat or fall",
     blind_spots: "holders whose acquire timed out; a `use` that overlaps the next grant; a lease \
@@ -27,6 +27,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["stale-holder", "overlap", "token-order"],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(Exclusion),
     build: build::<Exclusion>,
 };

@@ -16,7 +16,11 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, 
 pub(crate) const ENTRY: Entry = Entry {
     name: "no-lost-ack",
     models: &[Model::Set],
-    categories: &[Category::Durability, Category::Safety],
+    categories: &[
+        Category::Durability,
+        Category::Safety,
+        Category::Idempotency,
+    ],
     catches: "acknowledged elements that no node's final read holds, elements that appear twice \
               or that nobody added, and, with `max_staleness`, reads that lag too far",
     blind_spots: "an element that one node keeps and another lost, which looks like lag unless \
@@ -24,6 +28,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["lost", "never-written", "duplicate", "stale"],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(NoLostAck),
     build: build::<NoLostAck>,
 };

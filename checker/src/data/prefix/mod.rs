@@ -17,7 +17,12 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, 
 pub(crate) const ENTRY: Entry = Entry {
     name: "prefix",
     models: &[Model::Log],
-    categories: &[Category::Durability, Category::Ordering, Category::Safety],
+    categories: &[
+        Category::Durability,
+        Category::Ordering,
+        Category::Safety,
+        Category::Idempotency,
+    ],
     catches: "acknowledged entries that no final read holds, two values at one offset, a value \
               at two offsets, reads that skip an entry, and offsets against the order of appends",
     blind_spots: "how far a reader lags behind the end of the log",
@@ -31,6 +36,7 @@ pub(crate) const ENTRY: Entry = Entry {
     ],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(Prefix),
     build: build::<Prefix>,
 };

@@ -19,12 +19,13 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, 
 pub(crate) const AT_LEAST_ONCE: Entry = Entry {
     name: "at-least-once",
     models: &[Model::Queue],
-    categories: &[Category::Durability, Category::Safety],
+    categories: &[Category::Durability, Category::Safety, Category::Liveness],
     catches: "acknowledged elements that were never delivered, and deliveries that nobody enqueued",
     blind_spots: "one lost element for each dequeue of unknown outcome; repeats; order",
     anomalies: &["lost", "never-written"],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(NoOptions),
     build: |options| Promise::AtLeastOnce.build(options),
 };
@@ -35,6 +36,7 @@ pub(crate) const EXACTLY_ONCE: Entry = Entry {
         Category::Durability,
         Category::Safety,
         Category::Idempotency,
+        Category::Liveness,
     ],
     catches: "what `at-least-once` does, and elements that were delivered twice",
     blind_spots: "one lost or repeated element for each dequeue of unknown outcome; order",
@@ -45,7 +47,13 @@ pub(crate) const EXACTLY_ONCE: Entry = Entry {
 
 pub(crate) const FIFO: Entry = Entry {
     name: "fifo",
-    categories: &[Category::Ordering, Category::Durability, Category::Safety],
+    categories: &[
+        Category::Ordering,
+        Category::Durability,
+        Category::Safety,
+        Category::Idempotency,
+        Category::Liveness,
+    ],
     catches: "what `exactly-once` does, and an element delivered before one that was enqueued earlier",
     blind_spots: "the order of overlapping operations; a dequeue that finds nothing in a queue \
                   that is not empty",

@@ -36,6 +36,7 @@ pub(crate) const ENTRY: Entry = Entry {
     ],
     needs: &[],
     is_threshold: false,
+    checks_data: true,
     options_schema: || schemars::schema_for!(SessionGuarantees),
     build: build::<SessionGuarantees>,
 };

@@ -95,7 +95,11 @@ fn running_out_of_time_or_memory_is_unknown() {
     ] {
         let check = examined_within(model, "serializable", &ops, &budget).unwrap();
         assert!(check.result == Decision::Unknown && check.reason.unwrap().contains(reason));
+        assert!(budget.is_exhausted());
     }
+    let ample = Budget::default();
+    examined_within(model, "serializable", &ops, &ample).unwrap();
+    assert!(!ample.is_exhausted());
 }
 
 #[test]

@@ -246,7 +246,9 @@ fn a_limit_gives_unknown_and_names_the_keys() {
             Linearizability::default().check(subject, budget).unwrap()
         })
     };
-    let starved = within(&Budget::new(1, 1));
+    let small = Budget::new(1, 1);
+    let starved = within(&small);
+    assert!(small.is_exhausted() && !small.is_expired());
     assert_eq!(
         starved.reason.unwrap(),
         "the memory limit was reached, with 1 of 2 keys undecided"

@@ -27,6 +27,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["dropped-request", "slow-exit", "wrong-exit"],
     needs: &[Need::SignalWithGrace],
     is_threshold: false,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Graceful),
     build: build::<Graceful>,
 };

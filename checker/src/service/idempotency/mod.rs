@@ -23,7 +23,11 @@ use crate::{
 pub(crate) const ENTRY: Entry = Entry {
     name: "idempotency",
     models: &[Model::Queue, Model::Log, Model::Counter, Model::Set],
-    categories: &[Category::Idempotency, Category::Safety],
+    categories: &[
+        Category::Idempotency,
+        Category::Safety,
+        Category::Durability,
+    ],
     catches: "a replayed request that took effect twice, got two different answers, or was \
               acknowledged and had no effect",
     blind_spots: "a second effect that the data hides, as a true set does, or that is smaller \
@@ -32,6 +36,7 @@ pub(crate) const ENTRY: Entry = Entry {
     anomalies: &["repeated-effect", "different-answer", "lost"],
     needs: &[Need::Replay],
     is_threshold: false,
+    checks_data: false,
     options_schema: || schemars::schema_for!(Idempotency),
     build: build::<Idempotency>,
 };
