@@ -35,8 +35,12 @@ pub trait Node: Send + Sync {
     /// Whether something other than Refute started it, and owns its directory and its cgroup.
     fn is_attached(&self) -> bool;
 
-    /// Says that the exit which follows was asked for.
+    /// Says that an exit from now until the next `start` was asked for.
     fn expect_exit(&self, process: Option<&str>);
+
+    /// Says that a signal ends this main process. Its program's exit was then asked for, however
+    /// late it comes, and the node starts the program again if the fault is over by then.
+    fn expect_exit_of(&self, _main: &Process) {}
 
     /// Starts whichever of its programs are down, from now on with `replacement` if there is one.
     /// Returns a remark for the record where something else restarted them first.

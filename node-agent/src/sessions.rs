@@ -100,6 +100,7 @@ impl Sessions {
         let session = Arc::new(blocking(move || Session::open(agent, name, opening)).await?);
         lock(&self.open).insert(id.clone(), session.clone());
         session.follow_node();
+        session.restart_after_late_exits();
         let (sessions, leased) = (self.clone(), session.clone());
         tokio::spawn(async move {
             leased.lease.run_out().await;

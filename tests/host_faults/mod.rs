@@ -4,6 +4,7 @@
 
 mod clock;
 mod disk;
+mod late_exits;
 mod process;
 
 use serde_json::{Value, json};

@@ -94,6 +94,12 @@ impl Squeeze {
             .max_by_key(resident_pages);
         let largest =
             largest.context("the cgroup uses more than the limit even with the node dead")?;
+        let mains = self.node.main_processes(None)?;
+        match mains.iter().any(|main| main.id() == largest.id()) {
+            true => self.node.expect_exit_of(&largest),
+            // A program may outlive the loss of a child, so this holds only until the heal.
+            false => self.node.expect_exit(None),
+        }
         let _ = largest.signal(Signal::SIGKILL);
         self.evicted += 1;
         (largest.exits_within(EXIT_LIMIT).then_some(()))

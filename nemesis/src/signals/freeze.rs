@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, attempt_all};
 use crate::family::Site;
-use crate::process::{count_exits, state_of, threads_of};
+use crate::process::{state_of, threads_of};
 use crate::undo::Undo;
 use crate::waiting::{holds_within, lock};
 use crate::{Process, ProcessId, Result};
@@ -107,7 +107,7 @@ impl Freeze {
     }
 
     pub fn await_exits(&self) -> usize {
-        count_exits(&self.stopped, super::EXIT_LIMIT)
+        super::await_killed(self.site.node.as_ref(), &self.stopped)
     }
 }
 

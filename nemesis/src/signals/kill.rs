@@ -9,7 +9,7 @@ use refute_history::{Bound, Side};
 use refute_plan::{FaultKind, Start};
 
 use super::freeze::{MOST_ROUNDS, send};
-use super::{EXIT_LIMIT, Outage, subject};
+use super::{Outage, await_killed, disposition, subject};
 use crate::error::Context;
 use crate::family::{Fault, Findings};
 use crate::process::count_exits;
@@ -189,8 +189,8 @@ impl Kill {
             let left = UNFORCED_EXIT_LIMIT.saturating_sub(self.sent_at.elapsed());
             return Ok(count_exits(&self.signalled, left));
         }
-        count_exits(&self.tree, EXIT_LIMIT);
-        Ok(count_exits(&self.signalled, EXIT_LIMIT))
+        await_killed(self.node.as_ref(), &self.tree);
+        Ok(await_killed(self.node.as_ref(), &self.signalled))
     }
 }
 
@@ -207,6 +207,9 @@ impl Fault for Kill {
         self.tree = tree;
         let mains = self.node.main_processes(process);
         for main in mains.context("cannot find the node's main process")? {
+            if disposition::ends(&main, self.order.signal) {
+                self.node.expect_exit_of(&main);
+            }
             if send(&main, self.order.signal)? {
                 self.signalled.push(main);
             }
@@ -233,6 +236,12 @@ impl Fault for Kill {
                 "processes killed after the grace",
                 forced as f64,
             );
+        } else if exited < signalled && self.order.signal != Signal::SIGKILL {
+            findings.notes.push(format!(
+                "it still ran {} after {}; if it is slow to stop, give a longer `for` or a `grace`",
+                Period::from_millis(self.sent_at.elapsed().as_millis() as u64),
+                self.order.signal
+            ));
         }
         Ok(())
     }

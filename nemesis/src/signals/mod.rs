@@ -1,5 +1,6 @@
 //! Faults that signal a node's processes: `kill`, `pause` and `restart`.
 
+mod disposition;
 mod freeze;
 mod kill;
 mod outage;
@@ -14,7 +15,8 @@ use self::kill::{Kill, Order};
 pub(crate) use self::outage::{Outage, revive};
 use self::pause::Pause;
 use crate::family::{Family, Fault, Site};
-use crate::{Node, Result, UnmetNeed};
+use crate::process::count_exits;
+use crate::{Node, Process, Result, UnmetNeed};
 
 /// A killed process must first give back its memory, and finish any write that it is in.
 pub(crate) const EXIT_LIMIT: Duration = Duration::from_secs(10);
@@ -65,6 +67,16 @@ impl Family for Signals {
             other => Box::new(Kill::new(site.node.clone(), Order::of(other)?)),
         })
     }
+}
+
+/// Says how many of the processes, which have had SIGKILL, exit in time. One that is stuck in the
+/// kernel exits when it gets out, and the node is told so.
+fn await_killed(node: &dyn Node, killed: &[Process]) -> usize {
+    let exited = count_exits(killed, EXIT_LIMIT);
+    for stuck in killed.iter().filter(|process| !process.has_exited()) {
+        node.expect_exit_of(stuck);
+    }
+    exited
 }
 
 /// Names what a fault's `process` selects.

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use refute_history::Nanos;
 use refute_history::units::Period;
-use refute_nemesis::{Process, Starter};
+use refute_nemesis::{Process, ProcessId, Starter};
 use refute_proto::clock;
 use tokio::sync::watch;
 
@@ -163,6 +163,19 @@ impl Instance for Attached {
         self.watcher.life().exit_expected.store(true, SeqCst);
     }
 
+    fn expect_exit_of(&self, main: ProcessId) -> Option<ProcessId> {
+        let life = self.watcher.life();
+        (life.run.main.id() == main).then(|| {
+            life.told_to_stop.store(true, SeqCst);
+            life.exit_expected.store(true, SeqCst);
+            main
+        })
+    }
+
+    fn runs(&self) -> Vec<ProcessId> {
+        vec![self.watcher.life().run.main.id()]
+    }
+
     fn start(&self, _: Option<Vec<(String, String)>>, _: &Adopt) -> io::Result<Option<String>> {
         let asked_at = clock::now();
         let by_refute = self.bring_back();
@@ -172,7 +185,7 @@ impl Instance for Attached {
             return Ok(Some(format!("{manager} has yet to restart it: {cause}")));
         }
         let mut state = lock(&self.watcher.state);
-        if !state.life.is_over() {
+        if !state.life.is_over() && !state.life.told_to_stop.load(SeqCst) {
             state.life.exit_expected.store(false, SeqCst);
         }
         let outage = state.outage.take();

@@ -43,6 +43,8 @@ pub struct Life {
     pub network: Network,
     pub addresses: Vec<IpAddr>,
     pub exit_expected: AtomicBool,
+    /// It has had a signal that ends it, so its exit stays expected.
+    pub told_to_stop: AtomicBool,
 }
 
 impl Life {
@@ -57,6 +59,7 @@ impl Life {
             run,
             network,
             exit_expected: AtomicBool::new(false),
+            told_to_stop: AtomicBool::new(false),
         };
         let is_agent = |process: &Process| process.pid() as u32 == std::process::id();
         match life.processes()?.iter().any(is_agent) {

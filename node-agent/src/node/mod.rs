@@ -2,6 +2,7 @@
 
 mod operator;
 mod program;
+mod restarts;
 mod started;
 pub mod supervisor;
 
@@ -14,13 +15,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use refute_history::{CommandOutcome, Options};
-use refute_nemesis::{Node, Process, Starter};
+use refute_nemesis::{Node, Process, ProcessId, Starter};
 use refute_plan::{FaultKind, Member, Place, Start, Step, Templates};
 use refute_workload::{ClientProcesses, Render};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub use operator::OperatorLine;
+pub use restarts::{LateRestarts, Status};
 pub use started::Started;
 
 use crate::{Agent, Shell, inside, lock};
@@ -46,6 +48,13 @@ pub trait Instance: Send + Sync {
     fn is_attached(&self) -> bool;
 
     fn expect_exit(&self, process: Option<&str>);
+
+    /// Takes the exit of the run that has this main process as asked for, whenever it comes.
+    /// Returns that run.
+    fn expect_exit_of(&self, main: ProcessId) -> Option<ProcessId>;
+
+    /// The latest run of each program, which may be over, named by the process whose exit ends it.
+    fn runs(&self) -> Vec<ProcessId>;
 
     /// Starts what is down. `scripts`, by process name, replace the commands from now on.
     fn start(
@@ -87,6 +96,7 @@ pub struct AgentNode {
     /// Known once every node of the trial is.
     pub templates: Mutex<Option<Arc<Templates>>>,
     pub adopt: OnceLock<Adopt>,
+    pub restarts: LateRestarts,
 }
 
 impl AgentNode {
@@ -224,7 +234,14 @@ impl Node for AgentNode {
         }
     }
 
+    fn expect_exit_of(&self, main: &Process) {
+        if let Some(run) = self.instance.expect_exit_of(main.id()) {
+            self.restarts.after_signal(run, main.id());
+        }
+    }
+
     fn start(&self, replacement: Option<&Start>) -> io::Result<Option<String>> {
+        self.restarts.forget_exited();
         let render = |(name, template): (&str, &str)| Ok((name.to_owned(), self.script(template)?));
         let scripts = replacement.map(|start| start.processes().into_iter().map(render).collect());
         let scripts: Option<io::Result<_>> = scripts;

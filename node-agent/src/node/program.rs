@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use refute_history::NodeChange;
-use refute_nemesis::Process;
+use refute_nemesis::{Process, ProcessId};
 use refute_proto::{Content, clock};
 
 use super::Adopt;
@@ -48,6 +48,8 @@ pub struct Program {
 #[derive(Default)]
 struct State {
     exit_expected: AtomicBool,
+    /// It has had a signal that ends it, so its exit stays expected.
+    told_to_stop: AtomicBool,
     /// How it ended, in words.
     ended: OnceLock<String>,
 }
@@ -138,11 +140,25 @@ impl Program {
         self.state.exit_expected.store(true, SeqCst);
     }
 
+    /// Returns this run, if that main process is its own.
+    pub fn expect_exit_of(&self, main: ProcessId) -> Option<ProcessId> {
+        let is_own = main == self.run() || self.main_processes().iter().any(|it| it.id() == main);
+        is_own.then(|| {
+            self.state.told_to_stop.store(true, SeqCst);
+            self.expect_exit();
+            self.run()
+        })
+    }
+
+    pub fn run(&self) -> ProcessId {
+        self.shell.id()
+    }
+
     pub fn ended(&self) -> Option<&str> {
         self.state.ended.get().map(String::as_str)
     }
 
-    /// Whether it runs on. If so, an exit from now on is unasked.
+    /// Whether it runs on. If so, an exit from now on is unasked, unless it was told to stop.
     pub fn survived(&self) -> bool {
         let expected = self.state.exit_expected.load(SeqCst);
         if self.shell.exits_within(if expected {
@@ -152,7 +168,8 @@ impl Program {
         }) {
             return false;
         }
-        self.state.exit_expected.store(false, SeqCst);
+        let told_to_stop = self.state.told_to_stop.load(SeqCst);
+        self.state.exit_expected.store(told_to_stop, SeqCst);
         true
     }
 }

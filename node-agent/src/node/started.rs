@@ -7,7 +7,7 @@ use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::sync::Mutex;
 
-use refute_nemesis::Process;
+use refute_nemesis::{Process, ProcessId};
 
 use super::program::{Launch, Program};
 use super::{Adopt, Instance};
@@ -75,6 +75,15 @@ impl Instance for Started {
 
     fn expect_exit(&self, process: Option<&str>) {
         self.each(process, Program::expect_exit);
+    }
+
+    fn expect_exit_of(&self, main: ProcessId) -> Option<ProcessId> {
+        let marked = self.each(None, |program| program.expect_exit_of(main));
+        marked.into_iter().flatten().next()
+    }
+
+    fn runs(&self) -> Vec<ProcessId> {
+        self.each(None, Program::run)
     }
 
     fn start(

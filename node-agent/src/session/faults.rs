@@ -14,9 +14,12 @@ use tokio::task::JoinHandle;
 use super::Session;
 use crate::{blocking, lock};
 
+/// How often a node is looked at while a fault that has ended may yet make it exit.
+const LATE_EXIT_PERIOD: Duration = Duration::from_millis(20);
+
 #[derive(Default)]
 pub struct Faults {
-    armed: HashMap<u64, (Armed, Duration)>,
+    armed: HashMap<u64, (Armed, Injection)>,
     fired: HashMap<u64, JoinHandle<Result<Report, Refusal>>>,
     renewed: Arc<Notify>,
 }
@@ -28,6 +31,23 @@ impl Faults {
 }
 
 impl Session {
+    /// Starts the node again whenever it exits late because of a fault, until the session ends.
+    pub fn restart_after_late_exits(&self) {
+        let (node, aborted) = (self.node.clone(), self.aborted.clone());
+        self.work.spawn(async move {
+            let is_owed = || async {
+                match node.restarts.is_empty() {
+                    true => node.restarts.added.notified().await,
+                    false => tokio::time::sleep(LATE_EXIT_PERIOD).await,
+                }
+            };
+            while aborted.run_until_cancelled(is_owed()).await.is_some() {
+                let node = node.clone();
+                let _ = blocking(move || Ok(node.restart_if_owed())).await;
+            }
+        });
+    }
+
     pub(super) async fn arm(
         self: &Arc<Self>,
         fault: u64,
@@ -54,7 +74,7 @@ impl Session {
                 .map_err(Refusal::failed)?;
             let replaced = lock(&session.faults)
                 .armed
-                .insert(fault, (armed, injection.length.0));
+                .insert(fault, (armed, injection));
             drop(replaced);
             Ok(())
         })
@@ -63,7 +83,9 @@ impl Session {
 
     pub(super) async fn fire(&self, fault: u64, at_ns: Nanos) -> Result<(), Refusal> {
         let armed = lock(&self.faults).armed.remove(&fault);
-        let (armed, length) = armed.ok_or_else(|| Refusal::failed("the fault is not armed"))?;
+        let (armed, injection) = armed.ok_or_else(|| Refusal::failed("the fault is not armed"))?;
+        let (node, length) = (self.node.clone(), injection.length.0);
+        let hold = node.hold_restarts(&injection.fault);
         let active = blocking(move || {
             // A thread's sleep is finer than the runtime's timers.
             std::thread::sleep(clock::until(at_ns).min(FAULT_LEASE));
@@ -79,7 +101,14 @@ impl Session {
             aborted
                 .run_until_cancelled(tokio::time::timeout(length, renewing(&active)))
                 .await;
-            blocking(move || Ok(active.heal())).await
+            blocking(move || {
+                let excused = injection.fault.excuses_exit().then(|| node.instance.runs());
+                let report = active.heal();
+                node.restarts.after_heal(excused.unwrap_or_default());
+                drop(hold);
+                Ok(report)
+            })
+            .await
         });
         lock(&self.faults).fired.insert(fault, holding);
         Ok(())

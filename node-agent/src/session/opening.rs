@@ -89,6 +89,7 @@ impl Session {
             operator: OperatorLine::new(reporter.clone(), lease.ended.clone()),
             templates: Mutex::default(),
             adopt: OnceLock::new(),
+            restarts: Default::default(),
         });
         for (fault, _) in &opening.faults {
             if let Some(need) = agent.nemesis.unmet_needs(node.as_ref(), fault).first() {

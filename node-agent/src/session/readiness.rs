@@ -16,6 +16,7 @@ use tokio::time::{sleep, timeout};
 
 use super::Session;
 use crate::blocking;
+use crate::node::Status;
 
 const DEFAULT_TIMEOUT: Period = Period::from_millis(30_000);
 
@@ -39,19 +40,30 @@ impl Session {
         let limit = settle.and_then(|settle| settle.timeout);
         let limit = limit.or(group.ready.as_ref().and_then(|ready| ready.timeout));
         let limit = limit.unwrap_or(DEFAULT_TIMEOUT);
-        if group.ready.is_none()
+        let is_unprobed = group.ready.is_none()
             && condition != Condition::DriverSettled
-            && !self.node.instance.is_attached()
-        {
+            && !self.node.instance.is_attached();
+        let mut restarts = self.status().await?.late_restarts;
+        if is_unprobed {
             sleep(UNPROBED_TIME).await;
         }
         let (mut began, mut pause) = (Instant::now(), FIRST_PAUSE);
         loop {
             let left = limit.0.saturating_sub(began.elapsed()).max(PROBE_TIMEOUT);
             let probed = self.probe(condition, left).await;
-            let node = self.node.clone();
-            let down = blocking(move || Ok(node.instance.down())).await?;
-            let running = down.is_none();
+            let status = self.status().await?;
+            // The probe saw a run that is over, or soon will be. The next one gets the whole limit.
+            let restarted = std::mem::replace(&mut restarts, status.late_restarts) != restarts;
+            if (restarted || status.is_shutting_down) && !self.aborted.is_cancelled() {
+                sleep(match is_unprobed {
+                    true => UNPROBED_TIME,
+                    false => LONGEST_PAUSE,
+                })
+                .await;
+                began = Instant::now();
+                continue;
+            }
+            let (running, down) = (status.down.is_none(), status.down);
             // A kubelet's back-off is no fault of the system's, so it does not use up the limit.
             if self.node.instance.is_held_back() {
                 began = Instant::now();
@@ -74,6 +86,11 @@ impl Session {
             };
             return Ok(Readiness { reached, running });
         }
+    }
+
+    async fn status(&self) -> Result<Status, Refusal> {
+        let node = self.node.clone();
+        blocking(move || Ok(node.restart_if_owed())).await
     }
 
     /// Another service on the node's port would pass for the node, and be blamed. Blocks.
