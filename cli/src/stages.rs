@@ -9,6 +9,7 @@ use std::process::ExitCode;
 use refute_node_agent::SUPERVISE_COMMAND;
 
 use crate::exit::Exit;
+use crate::local::journals;
 
 /// A path under which this very program can be started again, even after an upgrade removed it.
 pub fn binary() -> PathBuf {
@@ -28,6 +29,9 @@ pub fn run_if_asked() -> Option<ExitCode> {
     match arguments.split_first()? {
         (command, rest) if command == refute_lab::COMMAND => Some(refute_lab::run_stage(rest)),
         (command, []) if command == SUPERVISE_COMMAND => Some(supervise()),
+        (command, [state]) if command == journals::HEAL_COMMAND => {
+            Some(journals::heal_and_print(state.as_ref()))
+        }
         _ => None,
     }
 }

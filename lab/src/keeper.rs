@@ -11,6 +11,7 @@ use nix::sched::{CloneFlags, setns, unshare};
 use nix::sys::signal::{SigSet, Signal};
 use nix::unistd::{getegid, geteuid};
 
+use crate::layout::remove_scratch;
 use crate::{COMMAND, doing, own_binary};
 
 const NO_USER_NAMESPACES: &str = "Run Refute as root, or allow unprivileged user namespaces: \
@@ -23,8 +24,7 @@ pub fn keep(scratch: &Path) -> Result<ExitCode, String> {
     polite.thread_block().map_err(doing("block signals"))?;
     let ended = run_init(scratch, &polite);
     // The mounts were init's own, and went with it.
-    let removed = fs::remove_dir_all(scratch).map_err(doing("remove the lab's folder"));
-    removed.and(ended)
+    remove_scratch(scratch).and(ended)
 }
 
 fn run_init(scratch: &Path, blocked: &SigSet) -> Result<ExitCode, String> {

@@ -1,8 +1,9 @@
 //! What a lab holds, and where.
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+use std::{fs, io};
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,9 @@ const FILE: &str = "layout.json";
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Layout {
     pub nodes: Vec<NodeLayout>,
+    /// The folders of the agents' journals. The scratch folder stays while one holds anything.
+    #[serde(default)]
+    pub journals: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -25,18 +29,37 @@ pub struct NodeLayout {
 impl Layout {
     pub(crate) fn save(&self, scratch: &Path) -> Result<(), String> {
         let json = serde_json::to_vec(self).map_err(doing("describe the lab"))?;
-        std::fs::write(scratch.join(FILE), json).map_err(doing("describe the lab"))
+        fs::write(scratch.join(FILE), json).map_err(doing("describe the lab"))
     }
 
     pub(crate) fn load(scratch: &Path) -> Result<Layout, String> {
-        let json = std::fs::read(scratch.join(FILE)).map_err(doing("read the lab's layout"))?;
+        let json = fs::read(scratch.join(FILE)).map_err(doing("read the lab's layout"))?;
         serde_json::from_slice(&json).map_err(doing("read the lab's layout"))
+    }
+}
+
+/// Whether this is the scratch folder of a lab, which may have ended.
+#[doc(hidden)]
+pub fn is_scratch(folder: &Path) -> bool {
+    Layout::load(folder).is_ok()
+}
+
+/// Removes the scratch folder of a lab that has ended, unless something must yet be healed from it.
+pub(crate) fn remove_scratch(scratch: &Path) -> Result<(), String> {
+    let journals = Layout::load(scratch).unwrap_or_default().journals;
+    let holds_undos = |journal| fs::read_dir(journal).is_ok_and(|mut all| all.next().is_some());
+    if journals.iter().any(holds_undos) {
+        return Err("a journal in the lab's folder still holds undos".to_owned());
+    }
+    match fs::remove_dir_all(scratch) {
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(()),
+        removed => removed.map_err(doing("remove the lab's folder")),
     }
 }
 
 /// Whether new network namespaces get IPv6, which a boot option can switch off.
 static HAS_IPV6: LazyLock<bool> = LazyLock::new(|| {
-    let disabled = std::fs::read_to_string("/sys/module/ipv6/parameters/disable_ipv6");
+    let disabled = fs::read_to_string("/sys/module/ipv6/parameters/disable_ipv6");
     Path::new("/proc/net/if_inet6").exists() && !disabled.is_ok_and(|flag| flag.trim() == "1")
 });
 

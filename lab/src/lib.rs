@@ -4,7 +4,7 @@
 //! with one thread, makes the namespaces and removes the scratch folder at the end. Its child,
 //! *init*, is process 1 inside: it builds the network, starts the agents and exits when the pipe
 //! closes, whereupon the kernel kills and frees all that is left. So nothing outlives the owner,
-//! however that ends.
+//! however that ends. Only a journal that still holds undos is kept, with the scratch folder.
 
 mod init;
 mod keeper;
@@ -12,7 +12,7 @@ mod layout;
 mod network;
 mod owner;
 
-pub use layout::{Layout, NodeLayout, addresses};
+pub use layout::{Layout, NodeLayout, addresses, is_scratch};
 pub use owner::{Lab, probe};
 
 /// The first argument with which the binary must call [`run_stage`], before it starts a thread.

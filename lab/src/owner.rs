@@ -1,16 +1,20 @@
 //! The handle that keeps a lab alive.
 
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, ChildStdout, Command, Stdio};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::layout::remove_scratch;
 use crate::{COMMAND, Layout, doing, own_binary};
 
 /// A running lab. It ends when this is dropped, or when this process dies.
 pub struct Lab {
     keeper: Child,
+    /// The keeper and init both hold its other end, so it ends when both have gone.
+    output: Option<BufReader<ChildStdout>>,
     binary: PathBuf,
     init: String,
     scratch: PathBuf,
@@ -39,16 +43,13 @@ impl Lab {
             .stderr(log.try_clone().map_err(doing("share the lab's log"))?)
             .spawn()
             .map_err(doing("start the lab"))?;
-        let lines = keeper
-            .stdout
-            .take()
-            .map(BufReader::new)
-            .into_iter()
-            .flat_map(BufRead::lines);
+        let mut output = keeper.stdout.take().map(BufReader::new);
+        let lines = output.iter_mut().flat_map(BufRead::lines);
         let lines: Vec<String> = lines.map_while(Result::ok).take(2).collect();
         let init = lines.iter().find_map(|line| line.strip_prefix("init "));
         let lab = Lab {
             keeper,
+            output,
             binary: binary.to_owned(),
             init: init.unwrap_or_default().to_owned(),
             scratch: scratch.to_owned(),
@@ -58,6 +59,17 @@ impl Lab {
             true => Ok(lab),
             false => Err(format!("the lab did not start: {}", lab.complaints())),
         }
+    }
+
+    /// Starts a lab without nodes, for its namespaces alone. This blocks.
+    #[doc(hidden)]
+    pub fn start_empty() -> Result<Lab, String> {
+        static STARTED: AtomicU64 = AtomicU64::new(0);
+        let (binary, number) = (own_binary()?, STARTED.fetch_add(1, Relaxed));
+        let name = format!("refute-empty-{}-{number}", std::process::id());
+        let scratch = std::env::temp_dir().join(name);
+        fs::create_dir(&scratch).map_err(doing("make a temporary folder"))?;
+        Lab::start(&binary, &scratch, &Layout::default())
     }
 
     /// The words that run a command beside the bridge, from where every node can be reached.
@@ -79,31 +91,31 @@ impl Lab {
             .to_owned()
     }
 
-    /// Ends the lab, and returns what a look afterwards finds left of it. This blocks.
-    pub fn stop(mut self) -> Vec<String> {
+    /// Ends the lab's processes, and returns when they have gone. This blocks.
+    pub fn end(&mut self) {
         // Waiting closes the pipe first.
         let _ = self.keeper.wait();
-        match self.scratch.exists() {
-            true => vec![format!(
-                "the folder {} ({})",
-                self.scratch.display(),
-                self.complaints()
-            )],
-            false => Vec::new(),
+        // If the keeper was killed, init is only now stopping the agents.
+        if let Some(mut output) = self.output.take() {
+            let _ = io::copy(&mut output, &mut io::sink());
         }
+    }
+
+    /// Ends the lab, and returns what a look afterwards finds left of it. This blocks.
+    pub fn stop(mut self) -> Vec<String> {
+        self.end();
+        let left = |cause| format!("the folder {} ({cause})", self.scratch.display());
+        Vec::from_iter(remove_scratch(&self.scratch).err().map(left))
     }
 }
 
 impl Drop for Lab {
     fn drop(&mut self) {
-        let _ = self.keeper.wait();
+        self.end();
     }
 }
 
 /// Says whether this machine and user can run a lab, by starting an empty one.
 pub fn probe() -> Result<(), String> {
-    let binary = own_binary()?;
-    let scratch = std::env::temp_dir().join(format!("refute-probe-{}", std::process::id()));
-    fs::create_dir(&scratch).map_err(doing("make a temporary folder"))?;
-    Lab::start(&binary, &scratch, &Layout::default()).map(drop)
+    Lab::start_empty().map(drop)
 }

@@ -31,7 +31,7 @@ pub use catalogue::{Entry, FAULTS};
 pub use error::{Error, Result};
 pub use family::describe;
 pub use inspection::Snapshot;
-pub use journal::{Healed, heal_journal};
+pub use journal::{Healed, heal_journal, journal_folder};
 pub use lifecycle::{Active, Armed, Report};
 pub use needs::{UnmetNeed, unmet_needs};
 pub use nemesis::{Config, Nemesis, Prepared};

@@ -2,10 +2,11 @@
 
 use std::path::PathBuf;
 
-use refute_nemesis::{Healed, heal_journal};
+use refute_nemesis::Healed;
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
+use crate::local::journals;
 use crate::output::Output;
 
 #[derive(clap::Args)]
@@ -24,8 +25,8 @@ impl Arguments {
             return Err(Failure::bad_input("no-state", message)
                 .hint("give the directory that the agent had as `--state`, as the agent's user"));
         }
-        let entries = heal_journal(&self.state).map_err(|error| {
-            Failure::bad_input("unusable-state", error.to_string()).hint(
+        let entries = journals::heal(&self.state).map_err(|error| {
+            Failure::bad_input("unusable-state", error).hint(
                 "run this as the agent's user, once the agent has ended; SIGTERM makes it heal",
             )
         })?;

@@ -13,6 +13,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::coordinator::OwnCoordinator;
+use super::journals;
 use crate::stages;
 
 pub fn unmet_need() -> Option<String> {
@@ -92,14 +93,7 @@ impl Site for DockerSite {
 /// Heals what an agent that has ended left in its journal, and removes its folders unless
 /// something is left even so. Returns that.
 pub fn clear(state: &Path) -> Vec<String> {
-    let left: Vec<String> = match state.exists().then(|| refute_nemesis::heal_journal(state)) {
-        None => Vec::new(),
-        Some(Err(cause)) => vec![cause.to_string()],
-        Some(Ok(healed)) => {
-            let unhealed = healed.iter().filter(|entry| entry.error.is_some());
-            unhealed.map(ToString::to_string).collect()
-        }
-    };
+    let left = journals::heal_leftovers(state);
     let is_scratch = |dir: &&Path| {
         let name = dir.file_name().and_then(|name| name.to_str());
         name.is_some_and(|name| name.starts_with("refute-")) && dir.join("agent.log").exists()
@@ -111,6 +105,5 @@ pub fn clear(state: &Path) -> Vec<String> {
     {
         let _ = fs::remove_dir_all(scratch);
     }
-    let with_remedy = |what| format!("{what}; try `refute heal --state {}`", state.display());
-    left.into_iter().map(with_remedy).collect()
+    left
 }

@@ -11,12 +11,13 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::coordinator::OwnCoordinator;
+use super::journals;
 use crate::stages;
 
 pub struct LabSite {
-    /// It comes first, so that it has ended by the time that its coordinator's folder is removed.
+    /// It comes first, so that its agents have their coordinator until they end.
     lab: Mutex<Option<Lab>>,
-    _coordinator: OwnCoordinator,
+    coordinator: OwnCoordinator,
     agents: Vec<Arc<AgentLink>>,
     enter: Vec<String>,
     plan_dir: PathBuf,
@@ -24,23 +25,28 @@ pub struct LabSite {
 
 impl LabSite {
     pub async fn start(nodes: Vec<String>, plan_dir: PathBuf) -> Result<LabSite, String> {
-        let coordinator = OwnCoordinator::start()?;
+        let mut coordinator = OwnCoordinator::start()?;
         let (mut layout, count) = (Layout::default(), nodes.len());
         for (index, name) in nodes.into_iter().enumerate() {
             let mut arguments = coordinator.admit(index, &name)?;
             let addresses = refute_lab::addresses(index).into_iter();
             arguments.extend(addresses.map(|address| format!("--address={address}")));
             layout.nodes.push(NodeLayout { name, arguments });
+            let journal = refute_nemesis::journal_folder(&coordinator.state_dir(index));
+            layout.journals.push(journal);
         }
         let scratch = coordinator.scratch.path().to_owned();
         let lab = spawn_blocking(move || Lab::start(&stages::binary(), &scratch, &layout)).await;
         let lab = lab.map_err(|cause| cause.to_string())??;
         let agents = coordinator.agents(count).await;
+        let agents = agents.map_err(|cause| format!("{cause}: {}", lab.complaints()))?;
+        // From now on it holds the journals, which must stay until everything is healed.
+        coordinator.scratch.disable_cleanup(true);
         Ok(LabSite {
-            agents: agents.map_err(|cause| format!("{cause}: {}", lab.complaints()))?,
+            agents,
             enter: lab.enter(),
             lab: Mutex::new(Some(lab)),
-            _coordinator: coordinator,
+            coordinator,
             plan_dir,
         })
     }
@@ -66,10 +72,20 @@ impl Site for LabSite {
     }
 
     async fn release(&self) -> Vec<String> {
-        let Some(lab) = self.lab.lock().await.take() else {
+        let Some(mut lab) = self.lab.lock().await.take() else {
             return Vec::new();
         };
         tracing::debug!(log = lab.complaints(), "the lab ends");
-        spawn_blocking(|| lab.stop()).await.unwrap_or_default()
+        let states = (0..self.agents.len()).map(|index| self.coordinator.state_dir(index));
+        let states: Vec<PathBuf> = states.collect();
+        let ending = spawn_blocking(move || {
+            lab.end();
+            let left = states.iter().map(|state| journals::heal_leftovers(state));
+            match left.flatten().collect::<Vec<_>>() {
+                left if left.is_empty() => lab.stop(),
+                left => left,
+            }
+        });
+        ending.await.unwrap_or_default()
     }
 }

@@ -2,6 +2,7 @@
 
 mod coordinator;
 pub mod docker;
+pub mod journals;
 mod lab;
 
 use std::path::{Path, PathBuf};

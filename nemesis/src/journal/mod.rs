@@ -9,4 +9,4 @@ mod replay;
 pub(crate) use file::{Header, entries};
 pub(crate) use log::{Journal, UndoLog};
 pub(crate) use replay::heal_entries;
-pub use replay::{Healed, heal_journal};
+pub use replay::{Healed, heal_journal, journal_folder};

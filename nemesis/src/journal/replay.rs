@@ -5,7 +5,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::file::{self, Header};
 use crate::error::{Context, attempt_all};
@@ -18,7 +18,7 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const LOCK_LINGERS: Duration = Duration::from_secs(1);
 
 /// What became of one entry of a journal.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Healed {
     pub entry: PathBuf,
     /// Empty, like `fault`, if the entry could not be read.
@@ -42,6 +42,12 @@ impl fmt::Display for Healed {
             None => write!(f, "healed {fault} on {node}: {}", self.steps.join("; ")),
         }
     }
+}
+
+/// The folder that has a file for each of a journal's entries.
+#[doc(hidden)]
+pub fn journal_folder(state_dir: &Path) -> PathBuf {
+    state_dir.join(file::FOLDER)
 }
 
 /// Undoes whatever a journal still holds. It refuses while an agent is using the directory.
