@@ -15,6 +15,7 @@ mod host_faults;
 mod isolation;
 mod kubernetes_api;
 mod lab;
+mod lab_disks;
 mod lab_endings;
 mod lint;
 mod lint_rules;

@@ -1,9 +1,10 @@
 //! The log of a long-lived process, on standard error, and its traces.
 
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::writer::BoxMakeWriter;
 use tracing_subscriber::prelude::*;
 
-use crate::telemetry;
+use crate::{log_queue, telemetry};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 enum Format {
@@ -31,12 +32,23 @@ pub fn start(service: &'static str, usual: &str) {
 impl LogArguments {
     /// `REFUTE_LOG` takes a filter such as `debug`, in place of `usual`.
     pub fn start(&self, service: &'static str, usual: &str) {
+        self.start_with(service, usual, BoxMakeWriter::new(std::io::stderr));
+    }
+
+    /// The same, for a process that keeps leases: no thread ever waits for the log.
+    pub fn start_queued(&self, service: &'static str, usual: &str) -> log_queue::Flush {
+        let (queue, flush) = log_queue::start();
+        self.start_with(service, usual, BoxMakeWriter::new(move || queue.clone()));
+        flush
+    }
+
+    fn start_with(&self, service: &'static str, usual: &str, writer: BoxMakeWriter) {
         let usual = || EnvFilter::new(format!("off,refute={usual}"));
         let filter = EnvFilter::try_from_env("REFUTE_LOG").unwrap_or_else(|_| usual());
         let log = tracing_subscriber::fmt::layer()
             .with_ansi(false)
             .log_internal_errors(false)
-            .with_writer(std::io::stderr);
+            .with_writer(writer);
         let log = match self.log_format {
             Format::Text => log.boxed(),
             Format::Json => log

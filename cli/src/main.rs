@@ -9,6 +9,7 @@ mod exit;
 mod identity;
 mod interruption;
 mod local;
+mod log_queue;
 mod logging;
 mod output;
 mod plan_file;

@@ -211,7 +211,7 @@ impl Life {
 
     fn hold_and_heal(&self, fault: &mut dyn Fault, applied: Interval) -> Report {
         let mut findings = Findings::default();
-        let (mut lapsed, mut steps) = self.hold(fault);
+        let (mut lapsed, mut steps) = self.hold(fault, applied.from_ts);
         if !lapsed {
             steps.push(guarded(|| fault.observe(&mut findings)));
             lapsed = self.site.undo.was_taken_over();
@@ -246,12 +246,16 @@ impl Life {
     }
 
     /// Samples and renews until told to heal. Says whether the lease ran out first.
-    fn hold(&self, fault: &mut dyn Fault) -> (bool, Vec<Result<()>>) {
+    fn hold(&self, fault: &mut dyn Fault, mut last_awake: Nanos) -> (bool, Vec<Result<()>>) {
         let renewal_period = self.lease.length / RENEWALS_PER_LEASE;
         let (mut next_sample, mut next_renewal) = (now(), now() + renewal_period);
         let (mut sampled, mut renewed) = (Ok(()), Ok(()));
         loop {
-            if now() >= self.lease.ends() || self.site.undo.was_taken_over() {
+            // The watchdog takes over only after a long silence. Asking the disk at every turn
+            // would let a slow disk hold up the renewals.
+            let was_away =
+                now() - std::mem::replace(&mut last_awake, now()) > self.lease.length / 2;
+            if now() >= self.lease.ends() || (was_away && self.site.undo.was_taken_over()) {
                 return (true, vec![sampled, renewed]);
             }
             if now() >= next_renewal {

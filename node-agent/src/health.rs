@@ -5,10 +5,12 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use refute_proto::Health;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 const TICK: Duration = Duration::from_millis(25);
+const DISK_TICK: Duration = Duration::from_millis(100);
 
 pub struct HostWatch {
     task: JoinHandle<Health>,
@@ -33,19 +35,8 @@ impl HostWatch {
 async fn watch(state_dir: PathBuf, stop: CancellationToken) -> Health {
     const RESOURCES: [&str; 3] = ["cpu", "memory", "io"];
     let (began, waited_before) = (Instant::now(), RESOURCES.map(waited));
-    let (mut longest_stall, mut free_disk_bytes) = (Duration::ZERO, free_bytes(&state_dir));
-    loop {
-        let asleep = Instant::now();
-        let stopped = stop
-            .run_until_cancelled(tokio::time::sleep(TICK))
-            .await
-            .is_none();
-        longest_stall = longest_stall.max(asleep.elapsed().saturating_sub(TICK));
-        free_disk_bytes = free_disk_bytes.min(free_bytes(&state_dir));
-        if stopped {
-            break;
-        }
-    }
+    let (longest_stall, free_disk_bytes) =
+        tokio::join!(longest_stall(&stop), least_free_bytes(&state_dir, &stop));
     let share = |index: usize| {
         let waited = waited(RESOURCES[index])?.saturating_sub(waited_before[index]?);
         Some((waited.div_duration_f64(began.elapsed()).min(1.0) * 1000.0).round() / 1000.0)
@@ -60,6 +51,25 @@ async fn watch(state_dir: PathBuf, stop: CancellationToken) -> Health {
     }
 }
 
+async fn longest_stall(stop: &CancellationToken) -> Duration {
+    let mut longest = Duration::ZERO;
+    while !stop.is_cancelled() {
+        let asleep = Instant::now();
+        stop.run_until_cancelled(sleep(TICK)).await;
+        longest = longest.max(asleep.elapsed().saturating_sub(TICK));
+    }
+    longest
+}
+
+async fn least_free_bytes(dir: &Path, stop: &CancellationToken) -> Option<u64> {
+    let mut least = free_bytes(dir.to_owned()).await;
+    while !stop.is_cancelled() {
+        stop.run_until_cancelled(sleep(DISK_TICK)).await;
+        least = least.min(free_bytes(dir.to_owned()).await);
+    }
+    least
+}
+
 /// For how long, since boot, some task has waited for the resource.
 fn waited(resource: &str) -> Option<Duration> {
     let pressure = fs::read_to_string(format!("/proc/pressure/{resource}")).ok()?;
@@ -67,7 +77,9 @@ fn waited(resource: &str) -> Option<Duration> {
     micros.parse().ok().map(Duration::from_micros)
 }
 
-fn free_bytes(dir: &Path) -> Option<u64> {
-    let disk = nix::sys::statvfs::statvfs(dir).ok()?;
+/// A file system may be slow to answer even this, and the runtime keeps the leases.
+async fn free_bytes(dir: PathBuf) -> Option<u64> {
+    let disk = spawn_blocking(move || nix::sys::statvfs::statvfs(&dir));
+    let disk = disk.await.ok()?.ok()?;
     Some(disk.blocks_available() * disk.fragment_size())
 }

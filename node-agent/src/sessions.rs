@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use refute_proto::{Answer, Call, Closed, Opening, Refusal, Request};
+use tokio::task::spawn_blocking;
 use tracing::{Instrument, Span};
 
 use crate::control::Handler;
@@ -43,13 +44,16 @@ impl Sessions {
         (about["run"], about["node"]) = (call.run.into(), call.session.as_str().into());
         // The line is written first, so that it is there even if this is the host's last act.
         let record = |refusal| {
-            self.agent
-                .audit
-                .record(&call.operator, asked, about.clone(), refusal)
+            let (agent, operator, about) =
+                (self.agent.clone(), call.operator.clone(), about.clone());
+            spawn_blocking(move || agent.audit.record(&operator, asked, about, refusal))
         };
-        record(None);
+        let _ = record(None).await;
         let done = self.dispatch(call.session, request).await;
-        done.inspect_err(|refusal| record(Some(refusal.to_string())))
+        if let Err(refusal) = &done {
+            let _ = record(Some(refusal.to_string())).await;
+        }
+        done
     }
 
     async fn dispatch(self: &Arc<Self>, id: String, request: Request) -> Result<Answer, Refusal> {

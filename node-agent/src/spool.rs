@@ -2,16 +2,20 @@
 //!
 //! It is a ring in a file without a name. An agent that dies has lost its trials anyway, so
 //! nothing needs to outlive it.
+//!
+//! The agent's runtime keeps the leases, so it never touches the file, and never waits for a lock
+//! that is held while the file is touched.
 
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use refute_proto::{Content, MAX_MESSAGE_BYTES, Recorded};
 use tokio::sync::Notify;
+use tokio::task::spawn_blocking;
 
 use crate::lock;
 
@@ -25,6 +29,8 @@ pub struct Spool {
     file: File,
     bulk_bytes: u64,
     ring: Mutex<Ring>,
+    /// Held for the whole of a write, which `ring` is not.
+    writing: Mutex<()>,
     changed: Notify,
 }
 
@@ -56,35 +62,43 @@ impl Spool {
             file: tempfile::tempfile_in(dir)?,
             bulk_bytes,
             ring: Mutex::default(),
+            writing: Mutex::default(),
             changed: Notify::new(),
         })
     }
 
     /// Adds an entry, waiting for room. That holds the clients back, and loses nothing.
-    async fn push(&self, entry: &[u8]) -> io::Result<()> {
+    async fn push(self: &Arc<Self>, entry: Arc<[u8]>) -> io::Result<()> {
         if entry.len() as u64 > MAX_ENTRY_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
         loop {
             let changed = self.changed.notified();
-            match self.try_push(entry, 0) {
+            let (spool, entry) = (self.clone(), entry.clone());
+            match spawn_blocking(move || spool.try_push(&entry, 0)).await? {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => changed.await,
                 pushed => return pushed,
             }
         }
     }
 
+    /// Blocks.
     fn try_push(&self, entry: &[u8], reserve: u64) -> io::Result<()> {
+        let _one_at_a_time = lock(&self.writing);
         let mut ring = lock(&self.ring);
-        // One operation, such as a final read, may be larger than the spool. It then goes alone.
         if ring.starts.is_empty() {
+            // Starting over keeps the file as small as the backlog has ever been.
+            (ring.end, ring.filled) = (0, false);
+            // One operation, such as a final read, may be larger than the spool. It then goes alone.
             ring.room = self.bulk_bytes.max(entry.len() as u64);
         }
         let held = ring.starts.front().map_or(0, |start| ring.end - start);
         if ring.closed {
             return Err(io::ErrorKind::BrokenPipe.into());
         } else if held + entry.len() as u64 > ring.room + reserve {
-            if !std::mem::replace(&mut ring.filled, true) {
+            let was_filled = std::mem::replace(&mut ring.filled, true);
+            drop(ring);
+            if !was_filled {
                 tracing::info!(
                     "the spool is full, so clients wait and nodes' log lines are dropped"
                 );
@@ -93,8 +107,10 @@ impl Spool {
         }
         let start = ring.end;
         let (offset, before_wrap) = ring.place(start, entry.len());
+        drop(ring);
         self.file.write_all_at(&entry[..before_wrap], offset)?;
         self.file.write_all_at(&entry[before_wrap..], 0)?;
+        let mut ring = lock(&self.ring);
         ring.starts.push_back(start);
         ring.end += entry.len() as u64;
         self.changed.notify_waiters();
@@ -125,7 +141,7 @@ impl Spool {
         }
     }
 
-    /// The entry, unless it is not held.
+    /// The entry, unless it is not held. Blocks.
     pub fn read(&self, sequence: u64) -> io::Result<Option<Vec<u8>>> {
         let ring = lock(&self.ring);
         let index = sequence
@@ -138,19 +154,17 @@ impl Spool {
         let end = ring.starts.get(index + 1).unwrap_or(&ring.end);
         let mut entry = vec![0; (end - start) as usize];
         let (offset, before_wrap) = ring.place(start, entry.len());
+        drop(ring);
         self.file.read_exact_at(&mut entry[..before_wrap], offset)?;
         self.file.read_exact_at(&mut entry[before_wrap..], 0)?;
-        Ok(Some(entry))
+        // If it was acknowledged meanwhile, a newer entry may have taken its place in the file.
+        Ok((sequence >= self.oldest()).then_some(entry))
     }
 
     pub fn forget_through(&self, sequence: u64) {
         let mut ring = lock(&self.ring);
         while ring.forgotten < sequence && ring.starts.pop_front().is_some() {
             ring.forgotten += 1;
-        }
-        // Starting over keeps the file as small as the backlog has ever been.
-        if ring.starts.is_empty() {
-            (ring.end, ring.filled) = (0, false);
         }
         self.changed.notify_waiters();
     }
@@ -166,7 +180,7 @@ impl Spool {
 #[derive(Clone)]
 pub struct Reporter {
     pub session: String,
-    pub spool: std::sync::Arc<Spool>,
+    pub spool: Arc<Spool>,
 }
 
 impl Reporter {
@@ -190,7 +204,7 @@ impl Reporter {
                     batches.push(ops);
                 }
                 _ => {
-                    if let Err(cause) = self.spool.push(&encoded).await {
+                    if let Err(cause) = self.spool.push(encoded.into()).await {
                         tracing::warn!(%cause, "operations were lost in the spool");
                     }
                 }
@@ -198,12 +212,13 @@ impl Reporter {
         }
     }
 
-    /// Lines are dropped while the spool is full: a node must never wait for its log.
+    /// Lines are dropped while the spool is full: a node must never wait for the link. Blocks.
     pub fn log(&self, lines: &[u8]) {
         let entry = self.encode(Content::Log(lines.to_vec())).encode();
         let _ = self.spool.try_push(&entry, 0);
     }
 
+    /// Blocks.
     pub fn event(&self, content: Content) {
         let entry = self.encode(content).encode();
         if let Err(cause) = self.spool.try_push(&entry, RESERVE_BYTES) {
@@ -214,31 +229,26 @@ impl Reporter {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
-
     use super::*;
+
+    fn is_refused_for_now(spool: &Spool, entry: &[u8]) -> bool {
+        let pushed = spool.try_push(entry, 0);
+        pushed.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock)
+    }
 
     #[test]
     fn a_full_spool_holds_the_writer_back_and_entries_survive_the_wrap() {
         let spool = Spool::create(&std::env::temp_dir(), 100_000).unwrap();
         let entry = |sequence: u64| vec![sequence as u8; 30_000 + sequence as usize];
         for sequence in 1..=3 {
-            spool
-                .push(&entry(sequence))
-                .now_or_never()
-                .unwrap()
-                .unwrap();
+            spool.try_push(&entry(sequence), 0).unwrap();
         }
         for sequence in 4..60 {
-            assert!(spool.push(&entry(sequence)).now_or_never().is_none());
+            assert!(is_refused_for_now(&spool, &entry(sequence)));
             assert_eq!(spool.read(sequence - 3).unwrap(), Some(entry(sequence - 3)));
             spool.forget_through(sequence - 3);
             assert_eq!(spool.read(sequence - 3).unwrap(), None);
-            spool
-                .push(&entry(sequence))
-                .now_or_never()
-                .unwrap()
-                .unwrap();
+            spool.try_push(&entry(sequence), 0).unwrap();
         }
         assert_eq!(
             spool.file.metadata().unwrap().len(),
@@ -250,11 +260,11 @@ mod tests {
     fn an_entry_larger_than_the_spool_waits_until_it_can_go_alone() {
         let spool = Spool::create(&std::env::temp_dir(), 1000).unwrap();
         let large: Vec<u8> = (0..1_000_000).map(|place| (place % 251) as u8).collect();
-        spool.push(b"small").now_or_never().unwrap().unwrap();
-        assert!(spool.push(&large).now_or_never().is_none());
+        spool.try_push(b"small", 0).unwrap();
+        assert!(is_refused_for_now(&spool, &large));
         spool.forget_through(1);
-        spool.push(&large).now_or_never().unwrap().unwrap();
-        assert!(spool.push(b"small").now_or_never().is_none());
+        spool.try_push(&large, 0).unwrap();
+        assert!(is_refused_for_now(&spool, b"small"));
         assert_eq!(spool.read(2).unwrap(), Some(large));
     }
 }

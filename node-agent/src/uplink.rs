@@ -1,9 +1,11 @@
 //! The agent's end of the record stream: it sends the spool, and forgets what is acknowledged.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 
 use refute_proto::{AgentsClient, Entry, LinkError};
 use tokio::sync::mpsc;
+use tokio::task::spawn_blocking;
 use tokio_stream::StreamExt;
 
 use crate::reconnect::Backoff;
@@ -12,7 +14,7 @@ use crate::spool::Spool;
 /// The rest waits on disk, so a slow link costs no memory.
 const ENTRIES_IN_MEMORY: usize = 4;
 
-pub async fn send(client: &AgentsClient, instance: &str, spool: &Spool) -> Infallible {
+pub async fn send(client: &AgentsClient, instance: &str, spool: &Arc<Spool>) -> Infallible {
     let mut backoff = Backoff::new("record");
     loop {
         // An idle agent holds one connection, not two.
@@ -25,7 +27,7 @@ pub async fn send(client: &AgentsClient, instance: &str, spool: &Spool) -> Infal
 async fn send_from_oldest(
     client: &AgentsClient,
     instance: &str,
-    spool: &Spool,
+    spool: &Arc<Spool>,
     backoff: &mut Backoff,
 ) -> Result<Infallible, LinkError> {
     let (entries, queue) = mpsc::channel(ENTRIES_IN_MEMORY);
@@ -34,7 +36,9 @@ async fn send_from_oldest(
         let mut sequence = spool.oldest();
         loop {
             spool.wait_for(sequence).await;
-            if let Some(recorded) = spool.read(sequence).map_err(LinkError::new)? {
+            let spool = spool.clone();
+            let read = spawn_blocking(move || spool.read(sequence)).await;
+            if let Some(recorded) = read.map_err(LinkError::new)?.map_err(LinkError::new)? {
                 let entry = Entry {
                     sequence,
                     instance: instance.to_owned(),

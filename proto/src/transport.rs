@@ -89,7 +89,10 @@ pub(crate) async fn connect(coordinator: &dyn Dial, pki: &Path) -> Result<Channe
 }
 
 async fn handshake(coordinator: &dyn Dial, pki: &Path) -> io::Result<impl Socket + use<>> {
-    let config = Identity::load(pki).and_then(|identity| identity.client_config());
+    // An agent connects on the thread that keeps its leases, which a slow disk must not hold up.
+    let pki = pki.to_owned();
+    let identity = tokio::task::spawn_blocking(move || Identity::load(&pki)).await?;
+    let config = identity.and_then(|identity| identity.client_config());
     let connector = TlsConnector::from(Arc::new(config.map_err(io::Error::other)?));
     let (socket, host) = coordinator.dial().await?;
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;

@@ -103,8 +103,8 @@ impl Arguments {
             }
         };
         identity::require(Role::Agent, &self.pki)?;
-        self.log
-            .start("refute-agent", if self.own_run { "warn" } else { "info" });
+        let level = if self.own_run { "warn" } else { "info" };
+        let _flush = self.log.start_queued("refute-agent", level);
         let (state, with_parent) = (self.state.clone(), self.with_parent);
         let config = Config {
             coordinator: self.coordinator,
