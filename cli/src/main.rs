@@ -16,6 +16,7 @@ mod plan_file;
 mod progress;
 mod remote;
 mod run_ending;
+mod socket_path;
 mod stages;
 mod starter;
 mod telemetry;

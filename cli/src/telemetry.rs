@@ -18,6 +18,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 use crate::exit::Failure;
 use crate::output::Output;
+use crate::socket_path::ShortPath;
 
 /// The most that a collector which does not answer can add to the life of a process.
 const FLUSH_TIME: Duration = Duration::from_millis(250);
@@ -60,7 +61,10 @@ pub fn configure(flag: Option<String>, output: &Output) -> Result<(), Failure> {
         }
         (None, _) => return Ok(()),
     };
-    ENDPOINT.get_or_init(|| endpoint);
+    ENDPOINT.get_or_init(|| match endpoint.strip_prefix("unix://") {
+        Some(socket) => format!("unix://{}", ShortPath::for_good(socket.as_ref()).display()),
+        None => endpoint,
+    });
     Ok(())
 }
 

@@ -15,6 +15,7 @@ use tokio::runtime::Builder;
 use crate::exit::{Exit, Failure};
 use crate::logging::LogArguments;
 use crate::output::Output;
+use crate::socket_path::ShortPath;
 use crate::{identity, interruption, stages};
 
 /// Room for thousands of targets.
@@ -107,7 +108,10 @@ impl Arguments {
         let _flush = self.log.start_queued("refute-agent", level);
         let (state, with_parent) = (self.state.clone(), self.with_parent);
         let config = Config {
-            coordinator: self.coordinator,
+            coordinator: match self.coordinator {
+                Address::Unix(socket) => Address::Unix(ShortPath::for_good(&socket)),
+                address @ Address::Tcp { .. } => address,
+            },
             pki: self.pki,
             state_dir: self.state,
             policy,

@@ -12,6 +12,7 @@ use tempfile::TempDir;
 use tokio::net::UnixListener;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::socket_path::ShortPath;
 use crate::telemetry;
 
 /// Long enough for any soak. The CA's key exists only in this process's memory.
@@ -21,9 +22,6 @@ const LIFETIME: Duration = Duration::from_secs(365 * 86_400);
 const PATIENCE: Duration = Duration::from_secs(2);
 
 const JOIN_TIMEOUT: Duration = Duration::from_secs(60);
-
-/// A socket's path has 108 bytes, and nodes put sockets in their folders too.
-const LONGEST_TEMPORARY_PATH: usize = 50;
 
 pub struct OwnCoordinator {
     /// Holds the socket, the identities and the agents' state.
@@ -40,9 +38,7 @@ fn private_dir(scratch: &Path) -> PathBuf {
 
 impl OwnCoordinator {
     pub fn start() -> Result<OwnCoordinator, String> {
-        let parent = std::path::absolute(std::env::temp_dir()).ok();
-        let parent = parent.filter(|path| path.as_os_str().len() <= LONGEST_TEMPORARY_PATH);
-        let parent = parent.unwrap_or_else(|| "/tmp".into());
+        let parent = super::scratch::parent()?;
         let unusable = |cause| format!("cannot work in {}: {cause}", parent.display());
         // A node may run as another user, who must get through to its folder.
         let mut scratch = tempfile::Builder::new();
@@ -55,7 +51,9 @@ impl OwnCoordinator {
             .mode(0o700)
             .create(&private)
             .map_err(unusable)?;
-        let listener = UnixListener::bind(private.join("socket")).map_err(unusable)?;
+        let socket = |name| ShortPath::to(&private.join(name)).map_err(unusable);
+        let listener = UnixListener::bind(&socket("socket")?.path).map_err(unusable)?;
+        let relay = telemetry::relay(&socket("otlp")?.path);
 
         let authority = Authority::generate(LIFETIME).map_err(|cause| cause.to_string())?;
         let identity = authority.issue(
@@ -79,7 +77,7 @@ impl OwnCoordinator {
             authority,
             registry,
             _server: AbortOnDropHandle::new(server),
-            relay: telemetry::relay(&private.join("otlp")),
+            relay,
         })
     }
 

@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::coordinator::OwnCoordinator;
-use super::journals;
+use super::{journals, scratch};
 use crate::stages;
 
 pub struct LabSite {
@@ -26,6 +26,7 @@ pub struct LabSite {
 impl LabSite {
     pub async fn start(nodes: Vec<String>, plan_dir: PathBuf) -> Result<LabSite, String> {
         let mut coordinator = OwnCoordinator::start()?;
+        scratch::warn_if_in_memory(coordinator.scratch.path());
         let (mut layout, count) = (Layout::default(), nodes.len());
         for (index, name) in nodes.into_iter().enumerate() {
             let mut arguments = coordinator.admit(index, &name)?;

@@ -4,6 +4,7 @@ mod coordinator;
 pub mod docker;
 pub mod journals;
 mod lab;
+mod scratch;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
