@@ -238,8 +238,7 @@ impl Fault for Kill {
             );
         } else if exited < signalled && self.order.signal != Signal::SIGKILL {
             findings.notes.push(format!(
-                "it still ran {} after {}; if it is slow to stop, give a longer `for` or a `grace`",
-                Period::from_millis(self.sent_at.elapsed().as_millis() as u64),
+                "it had not exited on {} by the fault's end; if it is slow to stop, give a longer `for` or a `grace`",
                 self.order.signal
             ));
         }

@@ -138,7 +138,12 @@ impl Session {
                 .nemesis
                 .residue(self.node.as_ref(), &self.before),
         );
-        if let Err(cause) = self.node.agent.remove_home(&self.home) {
+        // A lab frees what a node has mounted, and its owner then removes the folder or reports it.
+        let is_in_a_lab =
+            self.node.agent.config.policy.is_for_own_run() && !self.node.instance.is_attached();
+        if let Err(cause) = self.node.agent.remove_home(&self.home)
+            && !is_in_a_lab
+        {
             residue.push(format!("the folder {}: {cause}", self.home.display()));
         }
         residue
