@@ -11,7 +11,9 @@ use refute_nemesis::Process;
 use serde_json::{Value, json};
 
 use crate::support::toy::Running;
-use crate::support::{BINARY, Ended, Sandbox, require_root, wait_until};
+use crate::support::{
+    BINARY, Ended, Sandbox, has_loop_device, refutes_cgroup, require_root, wait_until,
+};
 
 /// Notes where it runs, and works unless the file `jammed` exists.
 const HEAL: &str = "readlink /proc/self/ns/net /proc/self/ns/pid >healed-in; \
@@ -146,20 +148,9 @@ fn no_cgroup_or_loop_device_outlives_a_lab_whose_init_is_killed() {
         json!({"type": "pause", "at": "0s", "for": "1m"}),
     ];
     let mut run = Run::start(&faults, |_| Command::new(BINARY));
-    let cgroups = run.sandbox.read("cgroups");
-    let line = cgroups
-        .lines()
-        .find(|line| line.contains("refute_"))
-        .unwrap();
-    let (controllers, path) = line.split_once(':').unwrap().1.split_once(':').unwrap();
-    let cgroup = PathBuf::from(format!("/sys/fs/cgroup/{controllers}{path}"));
+    let cgroup = refutes_cgroup(&run.sandbox.read("cgroups"));
     let folder = run.folders().remove(0);
-    let has_device = || {
-        let devices = fs::read_dir("/sys/block").unwrap().flatten();
-        let mut files =
-            devices.flat_map(|it| fs::read_to_string(it.path().join("loop/backing_file")));
-        files.any(|file| file.contains(folder.file_name().unwrap().to_str().unwrap()))
-    };
+    let has_device = || has_loop_device(folder.file_name().unwrap().to_str().unwrap());
     assert!(cgroup.exists() && has_device());
     run.kill(&["init"]);
     let ended = run.wait().exited(3);

@@ -108,3 +108,22 @@ fn what_was_started_by_exec_belongs_to_the_node_and_damage_stays_in_the_data_dir
     assert_has(&trial["faults"][2]["notes"], ".incr.aof");
     assert_has(&docker(&["logs", &id]), "short read while loading the AOF");
 }
+
+#[test]
+fn a_container_that_is_slow_to_stop_was_asked_to_and_is_started_again() {
+    let Some(yard) = Yard::with(&["dash", "sleep"]) else {
+        return;
+    };
+    let script = "trap 'sleep 3.5; exit 0' TERM; while :; do sleep 0.05; done";
+    let script = yard.sandbox.write("drain", script);
+    let volume = format!("--volume {}:/drain:ro", script.display());
+    yard.start("db", &volume, "dash /drain");
+    let ended = yard.run(
+        "select: { container: YARD-db }",
+        "command: 'true', duration: 500ms, faults: [{ type: kill, signal: TERM, at: 200ms, for: 100ms }]",
+    );
+    let trial = &ended.json()["scenarios"][0]["trials"][0];
+    let node = yard.container("db");
+    assert_eq!(events(trial, &node), ["started", "killed", "started"]);
+    assert!(yard.is_running("db"));
+}

@@ -1,11 +1,11 @@
-use std::fs;
-use std::path::PathBuf;
 use std::process::Stdio;
 
 use serde_json::{Value, json};
 
 use super::{RUN, TOGETHER, etcd, postgres, redis, run, with_all_landed, write_plan};
-use crate::support::{Sandbox, require_programs, require_root, wait_until};
+use crate::support::{
+    Sandbox, has_loop_device, refutes_cgroup, require_programs, require_root, wait_until,
+};
 
 /// Adds to a set under each fault in turn, with a second between their starts.
 fn one_after_another(driver: &str, faults: &[Value]) -> Value {
@@ -106,26 +106,10 @@ fn no_disk_or_cgroup_outlives_a_run_that_is_killed_during_a_stall() {
         sandbox.path("injected").exists()
     });
 
-    let cgroups = sandbox.read("cgroups");
-    let line = cgroups
-        .lines()
-        .find(|line| line.contains("refute_"))
-        .unwrap();
-    let (controllers, path) = line.split_once(':').unwrap().1.split_once(':').unwrap();
-    let cgroup = PathBuf::from(format!("/sys/fs/cgroup/{controllers}{path}"));
+    let cgroup = refutes_cgroup(&sandbox.read("cgroups"));
     // Everything that an agent makes for a node has a name that begins alike.
-    let label = path
-        .rsplit('/')
-        .next()
-        .unwrap()
-        .trim_end_matches(char::is_numeric);
-    let has_device = || {
-        let mut devices = fs::read_dir("/sys/block").unwrap().flatten();
-        devices.any(|device| {
-            fs::read_to_string(device.path().join("loop/backing_file"))
-                .is_ok_and(|file| file.contains(label))
-        })
-    };
+    let name = cgroup.file_name().unwrap().to_str().unwrap();
+    let has_device = || has_loop_device(name.trim_end_matches(char::is_numeric));
     assert!(cgroup.exists() && has_device());
     refute.kill().unwrap();
     refute.wait().unwrap();

@@ -109,6 +109,22 @@ pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     }
 }
 
+/// The folder of the cgroup that Refute made for a process, given its `/proc/PID/cgroup`.
+pub fn refutes_cgroup(cgroups: &str) -> PathBuf {
+    let line = cgroups.lines().find(|line| line.contains("refute_"));
+    let (_, place) = line.unwrap().split_once(':').unwrap();
+    format!("/sys/fs/cgroup/{}", place.replacen(':', "", 1)).into()
+}
+
+/// Whether the path of some loop device's file contains the text.
+pub fn has_loop_device(text: &str) -> bool {
+    let mut devices = std::fs::read_dir("/sys/block").unwrap().flatten();
+    devices.any(|device| {
+        let file = std::fs::read_to_string(device.path().join("loop/backing_file"));
+        file.is_ok_and(|file| file.contains(text))
+    })
+}
+
 /// The folder of public histories. They are not ours to redistribute, so even CI may lack them.
 pub fn corpus() -> Option<PathBuf> {
     let corpus = std::env::var_os("REFUTE_CORPUS").filter(|folder| !folder.is_empty());
