@@ -45,4 +45,4 @@ scenarios:
   - { <<: *set, name: io-error, faults: [{ type: io-error, target: leader }] }
   - { <<: *set, name: io-delay, faults: [{ type: io-delay, target: leader, by: 100ms }] }
   - { <<: *set, name: cpu, faults: [{ type: cpu, target: leader, limit: 2% }] }
-  - { <<: *set, name: memory, faults: [{ type: memory, target: leader, limit: 16MiB }] }
+  - { <<: *set, name: memory, faults: [{ type: memory, target: leader, limit: 6MiB }] }
