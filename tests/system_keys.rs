@@ -122,3 +122,19 @@ scenarios: [{ name: s, falsifies: C, command: 'echo "refused $STORE_PASSWORD"; e
     assert!(holds("my password is [redacted]") && holds("refused [redacted]"));
     assert!(!holds(SECRET));
 }
+
+#[test]
+fn a_list_of_roles_hits_one_node_for_each() {
+    let sandbox = Sandbox::new();
+    let plan = r#"
+system: { nodes: 3, start: sleep 600, leader: "test {{ node.name }} = n2" }
+scenarios:
+  - { name: s, falsifies: C, command: sleep 1, duration: 1s, seeds: 1,
+      faults: [{ type: pause, target: [leader, follower], at: 200ms, for: 200ms }] }
+"#;
+    sandbox.write("plan.yaml", [ARGUMENT, plan].concat());
+    let ended = sandbox.refute(&["run", "plan.yaml", "--tier=smoke", "--json"]);
+    let result = ended.exited(0).json();
+    let hit = result["scenarios"][0]["trials"][0]["faults"][0]["nodes"].as_array();
+    assert!(matches!(&hit.unwrap()[..], [first, second] if first == "n2" && second != "n2"));
+}

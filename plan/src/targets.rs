@@ -65,6 +65,23 @@ impl Fault {
             .collect()
     }
 
+    /// Whether [`Fault::resolve`] can give this node a part, with some seed and some leader.
+    #[doc(hidden)]
+    pub fn may_hit(&self, node: &str, group: Option<&str>) -> bool {
+        let may_choose = |word| Pick::named(word).is_some() || is_called(word, node, group);
+        // Both sides of a cut take part.
+        matches!(self.kind, FaultKind::Partition { .. })
+            || (self.chooses_from(group) && self.target_words().into_iter().any(may_choose))
+    }
+
+    /// Whether the target's words choose among the nodes of this group.
+    fn chooses_from(&self, group: Option<&str>) -> bool {
+        match &self.target {
+            Some(Target::InGroup { group: named, .. }) => group == Some(named),
+            Some(Target::Word(_) | Target::Names(_)) | None => true,
+        }
+    }
+
     /// Chooses the nodes for one injection. The same seed, members and leader give the same choice.
     pub fn resolve(
         &self,
@@ -150,6 +167,11 @@ impl Fault {
     }
 }
 
+/// A word that is no [`Pick`] is the name of a node or of its group.
+fn is_called(word: &str, node: &str, group: Option<&str>) -> bool {
+    word == node || group == Some(word)
+}
+
 /// The targets, the links that are hit, and the same in words.
 type Outcome = (Vec<usize>, Cut, String);
 
@@ -197,12 +219,7 @@ impl Cluster<'_> {
     }
 
     fn targets(&mut self, fault: &Fault) -> Result<Vec<usize>, String> {
-        let pool = match &fault.target {
-            Some(Target::InGroup { group, .. }) => {
-                self.those(|member| member.group.as_ref() == Some(group))
-            }
-            _ => self.others(&[]),
-        };
+        let pool = self.those(|member| fault.chooses_from(member.group.as_deref()));
         self.choose_all(fault.target_words(), pool)
     }
 
@@ -232,9 +249,9 @@ impl Cluster<'_> {
         };
         let free = among(self.others(taken));
         let chosen = match Pick::named(word) {
-            None => among(
-                self.those(|member| member.name == word || member.group.as_deref() == Some(word)),
-            ),
+            None => {
+                among(self.those(|member| is_called(word, &member.name, member.group.as_deref())))
+            }
             Some(Pick::All) => pool.to_vec(),
             Some(Pick::One) => self.some_of(free, 1),
             Some(Pick::Minority) => self.some_of(free, (pool.len().saturating_sub(1) / 2).max(1)),

@@ -282,12 +282,13 @@ fn opening(
     plan_dir: PlanDir,
     env: BTreeMap<String, String>,
 ) -> Opening {
+    // A node that a fault cannot hit need not be prepared for it, nor allow it.
     let faults = spec
         .scenario
         .faults
         .iter()
         .enumerate()
-        .filter(|(_, fault)| may_hit(fault, placement));
+        .filter(|(_, fault)| fault.may_hit(&placement.node, placement.group.name.as_deref()));
     let faults = faults.filter_map(|(number, fault)| {
         let own = spec
             .schedule
@@ -315,21 +316,5 @@ fn opening(
         seed: spec.seed,
         vars: spec.vars.clone(),
         env,
-    }
-}
-
-/// A node that a fault cannot hit need not be prepared for it, nor allow it.
-fn may_hit(fault: &refute_plan::Fault, placement: &Placement<'_>) -> bool {
-    use refute_plan::{FaultKind, Target};
-    const ROLES: [&str; 6] = ["leader", "follower", "one", "minority", "majority", "all"];
-    match &fault.target {
-        // Both sides of a cut take part.
-        _ if matches!(fault.kind, FaultKind::Partition { .. }) => true,
-        Some(Target::Word(name)) if !ROLES.contains(&name.as_str()) => {
-            *name == placement.node || Some(name) == placement.group.name.as_ref()
-        }
-        Some(Target::Names(names)) => names.contains(&placement.node),
-        Some(Target::InGroup { group, .. }) => Some(group) == placement.group.name.as_ref(),
-        _ => true,
     }
 }

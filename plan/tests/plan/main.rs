@@ -3,6 +3,7 @@
 mod damage;
 mod reading;
 mod reference;
+mod targets;
 mod templates;
 mod trials;
 
