@@ -16,8 +16,8 @@ const LAST_LINES: usize = 10;
 const ALARMING_LINES: usize = 5;
 const QUOTED_CHARACTERS: usize = 400;
 
-/// How Go, Rust, Python, C, Java, PostgreSQL and Redis say that they broke.
-const ALARMS: [&str; 13] = [
+/// How Go, Rust, Python, C, Java, PostgreSQL, Redis and Valkey say that they broke.
+const ALARMS: [&str; 14] = [
     "panic: ",
     "fatal error: ",
     "\"level\":\"panic\"",
@@ -31,6 +31,7 @@ const ALARMS: [&str; 13] = [
     "PANIC: ",
     "TRAP: ",
     "REDIS BUG REPORT",
+    "VALKEY BUG REPORT",
 ];
 
 pub struct NodeLog {
@@ -121,6 +122,29 @@ pub fn quote_in_problems(seen: &mut Seen) {
         {
             let last = lines[lines.len().saturating_sub(QUOTED_LINES)..].join(" | ");
             problem.message += &format!(". Its last output: {last}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_crash_banners_of_redis_and_valkey_are_alarming() {
+        let folder = tempfile::tempdir().unwrap();
+        let place = TrialPlace {
+            id: "t1".to_owned(),
+            run_dir: folder.path().to_owned(),
+            history: "history.jsonl".to_owned(),
+            logs: "logs".to_owned(),
+        };
+        for name in ["REDIS", "VALKEY"] {
+            let banner = format!("=== {name} BUG REPORT START: Cut & paste starting from here ===");
+            let mut log = NodeLog::create(&place, "n1").unwrap();
+            log.append(&format!("1:M * Ready to accept connections\n\n{banner}\n"))
+                .unwrap();
+            assert_eq!(log.record().alarming_lines, [banner]);
         }
     }
 }
