@@ -54,6 +54,18 @@ fn parse(reply: &Message) -> Result<Json, Miss> {
     }
 }
 
+/// Sequence numbers start at 1. NATS 2.10 answers a repeat with 0 while the first copy is still
+/// being replicated, and that copy may yet be lost.
+fn acknowledged(reply: &Json) -> Result<i64, Miss> {
+    match reply["seq"].as_i64() {
+        Some(sequence @ 1..) => Ok(sequence),
+        _ if reply["duplicate"] == true => {
+            Err(Miss::unknown("it repeats a message that is not stored yet"))
+        }
+        _ => Err(Miss::unknown("no acknowledgement")),
+    }
+}
+
 pub(super) async fn api(client: &Client, method: &str, body: Json) -> Result<Json, Miss> {
     let body = if body.is_null() {
         String::new()
@@ -137,10 +149,9 @@ impl Stream<'_> {
         body: String,
     ) -> Result<i64, Miss> {
         let subject = format!("{}.{topic}", self.name);
-        let reply = parse(&request(self.client, subject, headers, body).await?)?;
-        reply["seq"]
-            .as_i64()
-            .ok_or_else(|| Miss::unknown("no acknowledgement"))
+        acknowledged(&parse(
+            &request(self.client, subject, headers, body).await?,
+        )?)
     }
 
     /// The sequence number and value of one of the load's messages, from the stream's leader.
@@ -198,5 +209,18 @@ impl Stream<'_> {
     pub async fn owes_messages(&self) -> Result<bool, Miss> {
         let info = self.consumer_api("INFO", Json::Null).await?;
         Ok(info["num_pending"] != 0 || info["num_ack_pending"] != 0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_repeat_is_acknowledged_only_once_its_first_copy_is_stored() {
+        let repeat =
+            |seq: i64| acknowledged(&json!({"stream": "s", "seq": seq, "duplicate": true}));
+        assert_eq!(repeat(1), Ok(1));
+        assert!(matches!(repeat(0), Err(Miss::Unknown(_))));
     }
 }
