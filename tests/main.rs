@@ -24,6 +24,7 @@ mod network_faults;
 mod plan_versions;
 mod reports;
 mod run_directory;
+mod secrets;
 mod shrink;
 mod simulation;
 mod soak;

@@ -10,6 +10,8 @@ mod need;
 mod observations;
 mod operation;
 mod options;
+#[doc(hidden)]
+pub mod redaction;
 pub mod text;
 pub mod units;
 mod value;

@@ -12,6 +12,7 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use refute_history::CommandOutcome;
+use refute_history::redaction::CUT;
 use refute_nemesis::Process;
 use tokio_util::sync::CancellationToken;
 
@@ -114,5 +115,6 @@ fn tail(file: &File) -> io::Result<String> {
     let length = file.metadata()?.len();
     let mut end = vec![0; length.min(KEPT_OUTPUT_BYTES) as usize];
     file.read_exact_at(&mut end, length.saturating_sub(KEPT_OUTPUT_BYTES))?;
-    Ok(String::from_utf8_lossy(&end).trim_end().to_owned())
+    let mark = if length > KEPT_OUTPUT_BYTES { CUT } else { "" };
+    Ok(mark.to_owned() + String::from_utf8_lossy(&end).trim_end())
 }

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use refute_history::Options;
+use refute_history::redaction::Redactor;
 
 use crate::ClientError;
 
@@ -37,12 +38,8 @@ impl Endpoint {
     }
 
     pub(crate) fn redact(&self, text: &str) -> String {
-        let mut secrets: Vec<_> = self.env.values().collect();
-        secrets.retain(|value| value.len() >= SHORTEST_SECRET);
-        // One secret may contain another.
-        secrets.sort_by_key(|value| std::cmp::Reverse(value.len()));
-        let hide = |text: String, secret: &&String| text.replace(*secret, "[redacted]");
-        secrets.iter().fold(text.to_owned(), hide)
+        let redactor = Redactor::new(self.env.values(), |line| line.len() >= SHORTEST_SECRET);
+        redactor.redact(text).into_owned()
     }
 }
 

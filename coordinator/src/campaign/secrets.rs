@@ -75,7 +75,13 @@ fn rewrite_value(value: &mut Value, change: &mut Rewrite<'_>) {
         Value::String(text) => change(text),
         Value::Number(number) => change(&number.to_string()),
         Value::Array(items) => return items.iter_mut().for_each(|v| rewrite_value(v, change)),
-        Value::Object(map) => return map.values_mut().for_each(|v| rewrite_value(v, change)),
+        Value::Object(map) => {
+            for (key, mut item) in std::mem::take(map) {
+                rewrite_value(&mut item, change);
+                map.insert(change(&key).unwrap_or(key), item);
+            }
+            return;
+        }
         Value::Null | Value::Bool(_) => None,
     };
     if let Some(changed) = changed {

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use refute_history::redaction::CUT;
 
 use super::runtime::{Caller, Log, Runtime};
 use super::watcher::Watcher;
@@ -50,6 +51,9 @@ impl Lines {
             if time.is_none() || time > self.seen_through {
                 self.latest = self.latest.max(time);
                 whole.extend(text);
+                if line.len() == LINE_BYTES {
+                    whole.extend(CUT.as_bytes());
+                }
                 whole.push(b'\n');
             }
         }
@@ -136,6 +140,7 @@ mod tests {
     fn an_endless_line_is_cut() {
         let mut lines = Lines::default();
         assert!(lines.take(&[b'x'; 3 * LINE_BYTES]).is_empty());
-        assert_eq!(lines.take(b"\n").len(), LINE_BYTES + 1);
+        let cut = format!("{}…\n", "x".repeat(LINE_BYTES));
+        assert_eq!(lines.take(b"\n"), cut.as_bytes());
     }
 }

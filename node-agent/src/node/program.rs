@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::signal::Signal;
 use refute_history::NodeChange;
+use refute_history::redaction::CUT;
 use refute_nemesis::{Process, ProcessId};
 use refute_proto::{Content, clock};
 
@@ -240,7 +241,13 @@ fn forward_log(mut log: impl Read, reporter: &Reporter) {
         held += length;
         let whole = match buffer[..held].iter().rposition(|byte| *byte == b'\n') {
             Some(last) => last + 1,
-            None if held == buffer.len() => held,
+            // The cut is marked on both sides, so that the halves of a secret are still found.
+            None if held == buffer.len() => {
+                reporter.log(&[&buffer, CUT.as_bytes(), b"\n"].concat());
+                held = CUT.len();
+                buffer[..held].copy_from_slice(CUT.as_bytes());
+                continue;
+            }
             None => continue,
         };
         reporter.log(&buffer[..whole]);

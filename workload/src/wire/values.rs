@@ -1,5 +1,6 @@
 //! Values on their way back from a store or from a team's own client.
 
+use refute_history::redaction::CUT;
 use refute_history::{Model, OpType, Value};
 
 use crate::driver::{Request, Step};
@@ -92,7 +93,7 @@ fn echoes(request: &Request, output: &Value) -> bool {
         && request.steps().zip(Step::all(output)).all(same)
 }
 
-/// The start of a reply, on one line. Hide secrets first, or the cut may leave half of one.
+/// The start of a reply, on one line.
 pub fn excerpt(reply: &str) -> String {
     let reply = reply.trim();
     let shown = reply.chars().take(EXCERPT_CHARS);
@@ -100,7 +101,7 @@ pub fn excerpt(reply: &str) -> String {
         .map(|c| if c.is_control() { ' ' } else { c })
         .collect();
     let rest = if reply.chars().nth(EXCERPT_CHARS).is_some() {
-        "…"
+        CUT
     } else {
         ""
     };

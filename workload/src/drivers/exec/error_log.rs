@@ -5,6 +5,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use refute_history::redaction::CUT;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
 
@@ -54,12 +55,17 @@ impl ErrorLog {
 
     pub async fn follow(self: Arc<Self>, client: u32, stderr: ChildStderr) -> io::Result<()> {
         let mut stderr = BufReader::new(stderr);
+        let mut mark = "";
         while self.seen().bytes < MOST_LOGGED_BYTES {
-            let mut line = Vec::new();
+            let mut line = Vec::from(mark);
             let mut bounded = (&mut stderr).take(LONGEST_LOG_LINE_BYTES);
             if bounded.read_until(b'\n', &mut line).await? == 0 {
                 return Ok(());
             }
+            // A cut is marked on both sides, so that the halves of a secret are still found.
+            let is_cut = bounded.limit() == 0 && !line.ends_with(b"\n");
+            mark = if is_cut { CUT } else { "" };
+            line.extend(mark.as_bytes());
             self.write(client, String::from_utf8_lossy(&line).trim_end());
             tokio::task::coop::consume_budget().await;
         }
