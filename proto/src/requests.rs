@@ -58,6 +58,7 @@ pub enum Request {
         step: Step,
         timeout: Period,
     },
+    /// Answers `Option<String>`: the signal of a `restart`, where the node chose it.
     Arm {
         fault: u64,
         injection: Injection,

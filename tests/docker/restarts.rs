@@ -127,3 +127,28 @@ fn a_container_that_is_slow_to_stop_was_asked_to_and_is_started_again() {
     assert_eq!(events(trial, &node), ["started", "killed", "started"]);
     assert!(yard.is_running("db"));
 }
+
+#[test]
+fn a_restart_sends_the_images_stop_signal_unless_the_plan_names_one() {
+    let Some(yard) = Yard::with(&["redis-server"]) else {
+        return;
+    };
+    let (draft, image) = (yard.container("draft"), yard.container("base"));
+    let (name, signal) = (format!("--name={draft}"), "--stop-signal=SIGINT");
+    docker(&["create", &name, signal, &yard.name, "redis-server"]);
+    docker(&["commit", &draft, &image]);
+    let id = docker(&["run", "--detach", "--name", &yard.container("db"), &image]);
+    let ended = yard.run(
+        ONE,
+        "command: sleep 2, duration: 2s, combination: One at a time., faults: [
+           { type: restart, at: 200ms, for: 100ms },
+           { type: restart, signal: TERM, at: 1500ms, for: 100ms }]",
+    );
+    let trial = trial(ended, 0);
+    let recorded = [0, 1].map(|fault| trial["faults"][fault]["signal"]["name"].clone());
+    assert_eq!(recorded, ["INT", "TERM"]);
+    let log = docker(&["logs", &id]);
+    let received = log.split("Received SIG").skip(1);
+    let received: Vec<_> = received.flat_map(|rest| rest.split(' ').next()).collect();
+    assert_eq!(received, ["INT", "TERM"], "{log}");
+}

@@ -235,7 +235,12 @@ impl Round<'_> {
             })
         }));
         for (part, armed) in parts.iter().zip(armed.await) {
-            self.note_refusal(&mut record, part, armed);
+            let stop_signal = armed.and_then(|answer| answer.body::<Option<String>>());
+            if let Some(Some(name)) = self.note_refusal(&mut record, part, stop_signal)
+                && let Some(signal) = &mut record.signal
+            {
+                signal.name = name;
+            }
         }
         if record.error.is_none() {
             self.sleep_until(at.nanos() - ARMING_TIME).await;

@@ -207,6 +207,11 @@ impl Instance for Attached {
         self.watcher.runtime.starter()
     }
 
+    fn stop_signal(&self) -> Option<String> {
+        let signal = self.watcher.life().run.stop_signal?;
+        Some(signal.as_str().trim_start_matches("SIG").to_owned())
+    }
+
     fn moves(&self) -> Option<watch::Receiver<u64>> {
         Some(self.watcher.moves.subscribe())
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use futures::stream::BoxStream;
 use jiff::Timestamp;
+use nix::sys::signal::Signal;
 use refute_nemesis::{Process, Starter};
 use tokio::runtime::Handle;
 
@@ -69,6 +70,8 @@ pub struct Run {
     pub is_on_host_network: bool,
     /// Why nothing could start the node again, if so.
     pub lost_by_exit: Option<&'static str>,
+    /// What its manager would stop it with, where the node has chosen that.
+    pub stop_signal: Option<Signal>,
 }
 
 impl Run {
@@ -80,6 +83,7 @@ impl Run {
             cgroup: None,
             is_on_host_network: false,
             lost_by_exit: None,
+            stop_signal: None,
         }
     }
 }

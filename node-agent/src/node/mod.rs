@@ -68,6 +68,11 @@ pub trait Instance: Send + Sync {
         None
     }
 
+    /// The signal that it has asked to be stopped with, such as `QUIT`.
+    fn stop_signal(&self) -> Option<String> {
+        None
+    }
+
     /// Tells of each start at which it may have moved, with the id of its network namespace.
     fn moves(&self) -> Option<watch::Receiver<u64>> {
         None

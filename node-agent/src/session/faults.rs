@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use refute_history::Nanos;
 use refute_nemesis::{Armed, Report};
-use refute_plan::Injection;
+use refute_plan::{FaultKind, Injection};
 use refute_proto::{Answer, FAULT_LEASE, Lifted, Refusal, clock};
 use tokio::sync::Notify;
 use tokio::task::JoinHandle;
@@ -48,11 +48,12 @@ impl Session {
         });
     }
 
+    /// Gives the signal that a `restart` will send, where the node chose it.
     pub(super) async fn arm(
         self: &Arc<Self>,
         fault: u64,
-        injection: Injection,
-    ) -> Result<(), Refusal> {
+        mut injection: Injection,
+    ) -> Result<Option<String>, Refusal> {
         self.node
             .agent
             .config
@@ -62,6 +63,15 @@ impl Session {
         let mut announced = self.opening.faults.iter();
         if !announced.any(|(fault, _)| *fault == injection.fault) {
             return Err(Refusal::failed("the node was not opened for this fault"));
+        }
+        let mut stop_signal = None;
+        if let FaultKind::Restart {
+            signal: signal @ None,
+            ..
+        } = &mut injection.fault
+        {
+            stop_signal = self.node.instance.stop_signal();
+            signal.clone_from(&stop_signal);
         }
         let session = self.clone();
         blocking(move || {
@@ -76,7 +86,7 @@ impl Session {
                 .armed
                 .insert(fault, (armed, injection));
             drop(replaced);
-            Ok(())
+            Ok(stop_signal)
         })
         .await
     }

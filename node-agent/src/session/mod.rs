@@ -74,7 +74,7 @@ impl Session {
             }
             Request::Load { start_ns } => self.load(start_ns).await.map(Answer::of),
             Request::Run { step, timeout } => self.run(&step, timeout.0).await.map(Answer::of),
-            Request::Arm { fault, injection } => self.arm(fault, injection).await.map(done),
+            Request::Arm { fault, injection } => self.arm(fault, injection).await.map(Answer::of),
             Request::Fire { fault, at_ns } => self.fire(fault, at_ns).await.map(done),
             Request::FinalReads { keys, deadline } => {
                 self.final_reads(keys, deadline.0).await.map(Answer::of)

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
+use nix::sys::signal::Signal;
 use refute_nemesis::Starter;
 use refute_plan::Selector;
 use refute_proto::Discovery;
@@ -90,6 +91,20 @@ struct State {
 #[serde(rename_all = "PascalCase")]
 struct Config {
     tty: bool,
+    /// The image's `STOPSIGNAL`, unless the container was given another.
+    stop_signal: Option<String>,
+}
+
+impl Config {
+    /// Docker takes `SIGQUIT`, `quit` and `3`. A real-time signal gives `None`.
+    fn stop_signal(&self) -> Option<Signal> {
+        let written = self.stop_signal.as_ref()?.to_ascii_uppercase();
+        let name = written.trim_start_matches("SIG");
+        match name.parse::<i32>() {
+            Ok(number) => Signal::try_from(number).ok(),
+            Err(_) => format!("SIG{name}").parse().ok(),
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -155,6 +170,7 @@ impl Runtime for Container {
                         || residence::is_on_host_network(&main),
                     lost_by_exit: (host.auto_remove)
                         .then_some("Docker removes this container when it exits (`--rm`)"),
+                    stop_signal: container.config.stop_signal(),
                     ..Run::of(id, main)
                 }),
                 None => Sighting::gone(format!(
