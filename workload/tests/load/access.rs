@@ -1,8 +1,9 @@
 //! Passwords and TLS come from the plan's variables, and never show in an error.
 
-use refute_history::Model;
+use refute_history::{Model, OpType};
 use serde_json::json;
 
+use crate::cuts::cutter;
 use crate::harness::Load;
 use crate::servers::{Server, has};
 
@@ -58,11 +59,8 @@ async fn nats_takes_a_password() {
     only_the_right_password_works(&server, Some("guest"), "uthorization").await;
 }
 
-#[tokio::test]
-async fn etcd_takes_a_password() {
-    let Some(server) = Server::start("etcd", "--bcrypt-cost 4") else {
-        return;
-    };
+async fn etcd_with_a_password(flags: &str) -> Option<Server> {
+    let server = Server::start("etcd", &format!("--bcrypt-cost 4 {flags}"))?;
     server.load(Model::Set).prepare().await.unwrap();
     server.post(
         "auth/user/add",
@@ -71,7 +69,53 @@ async fn etcd_takes_a_password() {
     server.post("auth/role/add", json!({ "name": "root" }));
     server.post("auth/user/grant", json!({ "user": "root", "role": "root" }));
     server.post("auth/enable", json!({}));
+    Some(server)
+}
+
+/// By etcd's own count.
+fn logins(etcd: &Server) -> u32 {
+    let metrics = etcd.ask("curl -sf --noproxy '*' 127.0.0.1:$PORT/metrics");
+    let counter = r#"grpc_server_started_total{grpc_method="Authenticate""#;
+    let line = metrics.lines().find(|line| line.starts_with(counter));
+    line.unwrap().rsplit(' ').next().unwrap().parse().unwrap()
+}
+
+#[tokio::test]
+async fn etcd_takes_a_password() {
+    let Some(server) = etcd_with_a_password("").await else {
+        return;
+    };
     only_the_right_password_works(&server, Some("root"), "authentication failed").await;
+}
+
+#[tokio::test]
+async fn etcd_clients_log_in_once_however_often_they_connect() {
+    let Some(server) = etcd_with_a_password("").await else {
+        return;
+    };
+    let (port, _) = cutter(server.port, "/v3/kv/put").await;
+    let mut load = logging_in(&server, None, RIGHT);
+    load.spec.options.insert("port".into(), port.into());
+    (load.spec.ops, load.enough) = (vec![(OpType::Add, 1.0)], 4);
+    let ops = load.run().await.unwrap().ops;
+    assert!(!ops[2].is_ok() && ops[3].is_ok(), "{ops:?}");
+    let leads = refute_workload::is_leader(&load.spec, &load.endpoint).await;
+    assert_eq!((leads, logins(&server)), (Ok(true), 1));
+}
+
+#[tokio::test]
+async fn an_expired_etcd_token_is_replaced_and_the_write_happens_once() {
+    let Some(server) = etcd_with_a_password("--auth-token-ttl 1").await else {
+        return;
+    };
+    let mut load = logging_in(&server, None, RIGHT);
+    (load.spec.model, load.spec.ops) = (Model::Log, vec![(OpType::Append, 1.0)]);
+    // etcd looks for expired tokens once a second.
+    (load.spec.rate, load.enough) = (Some(1.0 / 3.0), 2);
+    let ops = load.run().await.unwrap().ops;
+    let revisions = [&ops[0], &ops[1]].map(|op| op.output.as_int());
+    assert_eq!(revisions, [Some(2), Some(3)], "{ops:?}");
+    assert!(logins(&server) > 1);
 }
 
 #[tokio::test]

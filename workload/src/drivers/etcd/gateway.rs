@@ -1,18 +1,50 @@
 //! etcd's v3 API through its JSON gateway, in which bytes are Base64 and numbers are texts.
 
+use std::sync::Arc;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use http::header::AUTHORIZATION;
 use serde_json::{Value as Json, json};
 
+use super::login::Account;
 use crate::driver::Miss;
+use crate::wire::Dialer;
 use crate::wire::values::excerpt;
 use crate::wire::web::Web;
-use crate::wire::{Dialer, Login};
 
 pub(super) struct Gateway {
     web: Web,
+    account: Option<Arc<Account>>,
     token: Option<String>,
+    /// etcd has refused the request for its token, and it has not been sent again yet.
+    is_logging_in: bool,
+}
+
+/// Why a call has no reply.
+enum CallError {
+    /// The token is unknown or has expired. etcd checks that before it proposes anything.
+    InvalidToken(String),
+    /// Users or roles have changed since the token was given. Each member checks that for itself,
+    /// as it applies the write.
+    OutdatedToken(String),
+    Other(Miss),
+}
+
+impl From<Miss> for CallError {
+    fn from(miss: Miss) -> CallError {
+        CallError::Other(miss)
+    }
+}
+
+impl From<CallError> for Miss {
+    fn from(error: CallError) -> Miss {
+        match error {
+            CallError::InvalidToken(message) => Miss::Reconnect(message),
+            CallError::OutdatedToken(message) => Miss::Unknown(message),
+            CallError::Other(miss) => miss,
+        }
+    }
 }
 
 /// A key as etcd holds it.
@@ -25,15 +57,14 @@ pub(super) struct Stored {
 }
 
 impl Gateway {
-    pub async fn open(dialer: &Dialer, login: &Login) -> Result<Gateway, Miss> {
-        let web = Web::open(dialer).await?;
-        let mut gateway = Gateway { web, token: None };
-        if let Some(password) = &login.password {
-            let name = login.user.as_deref().unwrap_or("root");
-            let asked = json!({ "name": name, "password": password });
-            let reply = gateway.call("auth/authenticate", asked).await?;
-            gateway.token = reply["token"].as_str().map(str::to_owned);
-        }
+    pub async fn open(dialer: &Dialer, account: Option<Arc<Account>>) -> Result<Gateway, Miss> {
+        let mut gateway = Gateway {
+            web: Web::open(dialer).await?,
+            account,
+            token: None,
+            is_logging_in: false,
+        };
+        gateway.log_in().await?;
         Ok(gateway)
     }
 
@@ -41,28 +72,42 @@ impl Gateway {
         self.web.is_open()
     }
 
+    pub fn is_logging_in(&self) -> bool {
+        self.is_logging_in
+    }
+
+    async fn log_in(&mut self) -> Result<(), Miss> {
+        if let Some(account) = &self.account {
+            let web = &mut self.web;
+            let authenticate = |credentials| async move {
+                Ok(post(web, None, "auth/authenticate", &credentials).await?)
+            };
+            self.token = Some(account.token(authenticate).await?);
+        }
+        Ok(())
+    }
+
+    /// An expired token is the client's trouble, not the system's. So a request that was refused
+    /// for it, and therefore had no effect, is sent once more with a new token.
     pub async fn call(&mut self, method: &str, body: Json) -> Result<Json, Miss> {
-        let mut request = http::Request::post(format!("/v3/{method}"));
-        if let Some(token) = &self.token {
-            request = request.header(AUTHORIZATION, token);
+        match self.send(method, &body).await {
+            Err(CallError::InvalidToken(_)) if self.account.is_some() => {}
+            answer => return Ok(answer?),
         }
-        let request = request.body(body.to_string().into());
-        let response = self.web.send(request.map_err(Miss::broken)?).await?;
-        let status = response.status();
-        match serde_json::from_slice::<Json>(response.body()) {
-            Ok(reply) if !status.is_success() => Err(refusal(&reply)),
-            // A stream reports its errors after the status has gone out.
-            Ok(reply) if reply["error"].is_object() => Err(refusal(&reply["error"])),
-            Ok(reply) if reply["header"].is_object() || reply["result"].is_object() => Ok(reply),
-            _ => {
-                let said = excerpt(&String::from_utf8_lossy(response.body()));
-                let message = format!("not a reply of etcd's v3 gateway: {status} {said}");
-                match status.is_server_error() {
-                    true => Err(Miss::Unknown(message)),
-                    false => Err(Miss::broken(message)),
-                }
-            }
+        self.log_in().await.map_err(Miss::before_any_effect)?;
+        self.is_logging_in = false;
+        Ok(self.send(method, &body).await?)
+    }
+
+    async fn send(&mut self, method: &str, body: &Json) -> Result<Json, CallError> {
+        let answer = post(&mut self.web, self.token.as_deref(), method, body).await;
+        self.is_logging_in = matches!(answer, Err(CallError::InvalidToken(_)));
+        if let Err(CallError::InvalidToken(_) | CallError::OutdatedToken(_)) = answer
+            && let Some((account, token)) = self.account.as_ref().zip(self.token.take())
+        {
+            account.forget(&token).await;
         }
+        answer
     }
 
     /// Runs `then` if every condition holds, and gives the reply. Otherwise nothing happens.
@@ -74,22 +119,54 @@ impl Gateway {
     }
 }
 
+async fn post(
+    web: &mut Web,
+    token: Option<&str>,
+    method: &str,
+    body: &Json,
+) -> Result<Json, CallError> {
+    let mut request = http::Request::post(format!("/v3/{method}"));
+    if let Some(token) = token {
+        request = request.header(AUTHORIZATION, token);
+    }
+    let request = request.body(body.to_string().into());
+    let response = web.send(request.map_err(Miss::broken)?).await?;
+    let status = response.status();
+    match serde_json::from_slice::<Json>(response.body()) {
+        // A stream wraps its error, and may report it after the status has gone out.
+        Ok(reply) if reply["error"].is_object() => Err(refusal(&reply["error"])),
+        Ok(reply) if !status.is_success() => Err(refusal(&reply)),
+        Ok(reply) if reply["header"].is_object() || reply["result"].is_object() => Ok(reply),
+        _ => {
+            let said = excerpt(&String::from_utf8_lossy(response.body()));
+            let message = format!("not a reply of etcd's v3 gateway: {status} {said}");
+            Err(CallError::Other(match status.is_server_error() {
+                true => Miss::Unknown(message),
+                false => Miss::broken(message),
+            }))
+        }
+    }
+}
+
 /// Sorts a gRPC error. Only what etcd refuses before it proposes or applies anything is definite:
 /// "unavailable" (14), "unknown" (2) and even "space exceeded" (8) can follow a write.
-fn refusal(error: &Json) -> Miss {
+/// etcd's errors share codes, so its own client also tells them apart by their fixed texts.
+fn refusal(error: &Json) -> CallError {
     let message = error["message"].as_str().or(error["error"].as_str());
     let message = message.unwrap_or("an error without a message");
-    let is_about_login = ["authentication", "user name is empty"];
-    match error["code"].as_i64() {
-        Some(3 | 9) if is_about_login.iter().any(|words| message.contains(words)) => {
-            Miss::broken(message)
+    let says = |texts: &[&str]| texts.iter().any(|text| message.contains(text));
+    // A stream of etcd 3.4 or 3.5 has another name for it.
+    let code = error["code"].as_i64().or(error["grpc_code"].as_i64());
+    CallError::Other(match code {
+        Some(16) => return CallError::InvalidToken(message.to_owned()),
+        Some(2 | 3) if says(&["revision of auth store is old", "revision in header is old"]) => {
+            return CallError::OutdatedToken(message.to_owned());
         }
+        Some(3 | 9) if says(&["authentication", "user name is empty"]) => Miss::broken(message),
         Some(7) => Miss::broken(message),
-        Some(5) if message.contains("lease not found") => Miss::fail(message),
-        // A token does not outlive a restart.
-        Some(16) => Miss::Reconnect(message.to_owned()),
+        Some(5) if says(&["lease not found"]) => Miss::fail(message),
         _ => Miss::unknown(message),
-    }
+    })
 }
 
 pub(super) fn integer(field: &Json) -> i64 {

@@ -1,6 +1,7 @@
 //! etcd, version 3.4 and later.
 
 mod gateway;
+mod login;
 mod models;
 
 use std::sync::Arc;
@@ -12,11 +13,12 @@ use serde::Deserialize;
 use serde_json::json;
 
 use self::gateway::{Gateway, created_at, one, put};
+use self::login::Account;
 use self::models::Client;
 use super::{Built, Protocol};
 use crate::driver::{Connection, Driver, Miss};
 use crate::generators::Books;
-use crate::wire::{Access, Dialer, Login};
+use crate::wire::{Access, Dialer};
 use crate::{Endpoint, LoadSpec};
 
 #[derive(Deserialize, JsonSchema)]
@@ -48,7 +50,7 @@ impl Protocol for Settings {
     fn build(self, spec: &LoadSpec, endpoint: &Endpoint) -> Built {
         Ok(Arc::new(Etcd {
             dialer: self.access.dialer(endpoint, 2379)?,
-            login: self.access.login(endpoint)?,
+            account: Account::of(self.access.login(endpoint)?).map(Arc::new),
             model: spec.model,
             books: Books::of(spec)?,
             probe_key: spec.key_prefix.clone(),
@@ -60,7 +62,7 @@ impl Protocol for Settings {
 struct Etcd {
     settings: Settings,
     dialer: Dialer,
-    login: Login,
+    account: Option<Arc<Account>>,
     model: Model,
     books: Books,
     probe_key: String,
@@ -68,7 +70,7 @@ struct Etcd {
 
 impl Etcd {
     async fn gateway(&self) -> Result<Gateway, Miss> {
-        Gateway::open(&self.dialer, &self.login).await
+        Gateway::open(&self.dialer, self.account.clone()).await
     }
 }
 
@@ -92,8 +94,17 @@ impl Driver for Etcd {
     }
 
     async fn is_leader(self: Arc<Self>) -> Result<bool, Miss> {
-        let mut gateway = self.gateway().await?;
-        let status = gateway.call("maintenance/status", json!({})).await?;
+        let ask = |account| async {
+            let mut gateway = Gateway::open(&self.dialer, account).await?;
+            gateway.call("maintenance/status", json!({})).await
+        };
+        // A leader that is cut off cannot log anyone in, and before 3.6 it tells without that.
+        let status = match ask(None).await {
+            Err(Miss::Broken(_) | Miss::Unknown(_)) if self.account.is_some() => {
+                ask(self.account.clone()).await?
+            }
+            answer => answer?,
+        };
         Ok(status["leader"] == status["header"]["member_id"])
     }
 

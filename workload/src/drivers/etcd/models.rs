@@ -66,7 +66,7 @@ impl Connection for Client {
     }
 
     fn is_harmless(&self) -> bool {
-        self.is_preparing
+        self.is_preparing || self.gateway.is_logging_in()
     }
 }
 
