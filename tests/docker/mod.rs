@@ -6,6 +6,7 @@ mod hardened;
 mod image;
 mod refusals;
 mod restarts;
+mod sentinel;
 
 use std::process::{Child, Command, Stdio};
 

@@ -80,6 +80,8 @@ pub(crate) struct Request {
     pub input: Value,
     pub idempotency_key: Option<String>,
     pub tenant: Option<String>,
+    /// One of the reads that follow the load.
+    pub is_final: bool,
 }
 
 impl Request {
@@ -91,6 +93,7 @@ impl Request {
             input: input.into(),
             idempotency_key: None,
             tenant: None,
+            is_final: false,
         }
     }
 

@@ -145,11 +145,12 @@ impl Worker {
     /// Repeats a final read, as a new operation each time, until it succeeds or must stop.
     pub async fn insist(
         &mut self,
-        request: Request,
+        mut request: Request,
         end: Nanos,
         recorder: &Recorder,
         stop: &CancellationToken,
     ) {
+        request.is_final = true;
         // It may be another tenant's read, and it belongs to no session of the load.
         self.process_id = self.process_ids.draw();
         let usual = self.site.spec.timeout;

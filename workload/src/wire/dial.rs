@@ -124,6 +124,24 @@ impl Dialer {
         }
     }
 
+    /// The same server at this address. Its certificate must still carry the name.
+    pub(super) fn via(self, address: IpAddr) -> Dialer {
+        Dialer {
+            host: address.to_string(),
+            server_name: Some(self.server_name().to_owned()),
+            ..self
+        }
+    }
+
+    /// The same port on each other node, by its name. A URL in `workload.to` has no peers.
+    pub fn peers(&self, endpoint: &Endpoint) -> Vec<(String, Dialer)> {
+        let nodes = endpoint.nodes.iter().filter(|_| endpoint.url.is_none());
+        let others = nodes.filter(|(name, _)| *name != endpoint.node);
+        others
+            .map(|(name, address)| (name.clone(), self.at(&address.to_string(), self.port)))
+            .collect()
+    }
+
     /// The same server's other port.
     pub fn on_port(&self, port: u16) -> Dialer {
         Dialer {

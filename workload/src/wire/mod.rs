@@ -2,12 +2,14 @@
 
 mod background;
 mod dial;
+mod hosts;
 mod tls;
 pub(crate) mod values;
 pub(crate) mod web;
 
 pub use background::Background;
 pub use dial::{Access, Dialer, Login, describe, lost};
+pub use hosts::Hosts;
 pub use tls::Tls;
 
 /// A final read of a few million values fits, and a flood is cut off before memory runs out.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use refute_history::{Model, Operation, Options, Value};
-use refute_workload::{ClientError, Clients, Endpoint, LoadSpec, LoadSummary, Render};
+use refute_workload::{ClientError, Clients, Endpoint, LoadSpec, LoadSummary, Render, UsedKey};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
@@ -105,12 +105,16 @@ impl Load {
         self.endpoint.env.insert(variable.into(), value.into());
     }
 
-    pub async fn prepare(&self) -> Result<(), ClientError> {
+    pub async fn settle(&self) {
         let deadline = Instant::now() + PATIENCE;
         while let Err(error) = refute_workload::settled(&self.spec, &self.endpoint).await {
             assert!(Instant::now() < deadline, "never settled: {error}");
             sleep(Duration::from_millis(20)).await;
         }
+    }
+
+    pub async fn prepare(&self) -> Result<(), ClientError> {
+        self.settle().await;
         refute_workload::initialise(&self.spec, &self.endpoint).await
     }
 
@@ -126,13 +130,15 @@ impl Load {
         let mut clients = Clients::connect(&self.spec, &self.endpoint).await.unwrap();
         let mut recorded = self.run_on(&mut clients).await;
         assert_eq!(recorded.summary.broken, None);
-        let (sink, batches) = mpsc::channel(1);
-        let (keys, stop) = (&recorded.summary.keys, CancellationToken::new());
-        let reading = async move { clients.final_reads(keys, PATIENCE, &sink, stop).await };
-        let (broken, reads) = tokio::join!(reading, gather(batches, |_| {}));
-        assert_eq!(broken, None);
+        let reads = final_reads(clients, &recorded.summary.keys).await;
         recorded.ops.extend(reads);
         recorded
+    }
+
+    /// The final reads alone, by new clients.
+    pub async fn final_reads(&self, keys: &[UsedKey]) -> Vec<Operation> {
+        let clients = Clients::connect(&self.spec, &self.endpoint).await;
+        final_reads(clients.unwrap(), keys).await
     }
 
     /// Why the load could not be made.
@@ -161,6 +167,14 @@ impl Load {
             start_ns,
         }
     }
+}
+
+async fn final_reads(mut clients: Clients, keys: &[UsedKey]) -> Vec<Operation> {
+    let ((sink, batches), stop) = (mpsc::channel(1), CancellationToken::new());
+    let reading = async move { clients.final_reads(keys, PATIENCE, &sink, stop).await };
+    let (broken, reads) = tokio::join!(reading, gather(batches, |_| {}));
+    assert_eq!(broken, None);
+    reads
 }
 
 async fn gather(

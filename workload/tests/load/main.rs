@@ -10,5 +10,6 @@ mod http;
 mod models;
 mod options;
 mod reference;
+mod replicas;
 mod schedule;
 mod servers;

@@ -1,6 +1,7 @@
 //! PostgreSQL, and what speaks its protocol. Every operation is one explicit transaction.
 
 mod models;
+mod standby;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -35,13 +36,23 @@ pub(super) struct Settings {
     isolation: Isolation,
 }
 
-#[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 enum Isolation {
     ReadCommitted,
     RepeatableRead,
     #[default]
     Serializable,
+}
+
+impl Isolation {
+    fn begin(self) -> &'static str {
+        match self {
+            Isolation::ReadCommitted => "BEGIN ISOLATION LEVEL READ COMMITTED",
+            Isolation::RepeatableRead => "BEGIN ISOLATION LEVEL REPEATABLE READ",
+            Isolation::Serializable => "BEGIN ISOLATION LEVEL SERIALIZABLE",
+        }
+    }
 }
 
 impl Protocol for Settings {
@@ -86,11 +97,8 @@ impl Protocol for Settings {
             config.dbname(database);
         }
         Ok(Arc::new(Postgres {
-            begin: match self.isolation {
-                Isolation::ReadCommitted => "BEGIN ISOLATION LEVEL READ COMMITTED",
-                Isolation::RepeatableRead => "BEGIN ISOLATION LEVEL REPEATABLE READ",
-                Isolation::Serializable => "BEGIN ISOLATION LEVEL SERIALIZABLE",
-            },
+            isolation: self.isolation,
+            peers: dialer.peers(endpoint),
             model: spec.model,
             books: Books::of(spec)?,
             config,
@@ -102,13 +110,14 @@ impl Protocol for Settings {
 struct Postgres {
     config: Config,
     dialer: Dialer,
-    begin: &'static str,
+    peers: Vec<(String, Dialer)>,
+    isolation: Isolation,
     model: Model,
     books: Books,
 }
 
 struct Client {
-    begin: &'static str,
+    isolation: Isolation,
     sql: Sql,
     was_warned: Arc<AtomicBool>,
     is_committing: bool,
@@ -117,11 +126,15 @@ struct Client {
 
 impl Postgres {
     async fn client(&self, index: u32) -> Result<Client, Miss> {
-        let stream = self.dialer.tcp().await?;
+        self.client_at(&self.dialer, index).await
+    }
+
+    async fn client_at(&self, dialer: &Dialer, index: u32) -> Result<Client, Miss> {
+        let stream = dialer.tcp().await?;
         let was_warned = Arc::new(AtomicBool::new(false));
-        let (client, moving) = if let Some(config) = &self.dialer.tls {
+        let (client, moving) = if let Some(config) = &dialer.tls {
             let mut maker = MakeRustlsConnect::new((**config).clone());
-            let name = self.dialer.server_name();
+            let name = dialer.server_name();
             let tls = MakeTlsConnect::<TcpStream>::make_tls_connect(&mut maker, name);
             let opened = self
                 .config
@@ -134,7 +147,7 @@ impl Postgres {
         }
         .map_err(|error| sort(&error))?;
         Ok(Client {
-            begin: self.begin,
+            isolation: self.isolation,
             sql: Sql::new(client, self.model, index),
             was_warned,
             is_committing: false,
@@ -193,27 +206,42 @@ impl Driver for Postgres {
     }
 
     async fn initialise(self: Arc<Self>) -> Result<(), Miss> {
-        let client = self.client(0).await?;
+        let mut client = self.client(0).await?;
+        if client.sql.is_standby().await == Ok(true) {
+            client = self.primary_of(&client).await?;
+        }
         client.sql.script(TABLES).await?;
         client.sql.open_accounts(&self.books).await
     }
 
     async fn is_leader(self: Arc<Self>) -> Result<bool, Miss> {
-        let client = self.client(0).await?;
-        let standby = client
-            .sql
-            .value("SELECT pg_is_in_recovery()::text", &[])
-            .await?;
-        Ok(standby.as_deref() == Some("false"))
+        Ok(!self.client(0).await?.sql.is_standby().await?)
     }
 
     /// The port opens before recovery has ended.
     async fn settled(self: Arc<Self>) -> Result<(), Miss> {
-        self.client(0).await.map(drop)
+        let client = self.client(0).await?;
+        // Another server that speaks the protocol may not know the question.
+        match client.sql.is_standby().await {
+            Ok(true) => self.has_caught_up(&client).await,
+            _ => Ok(()),
+        }
     }
 }
 
 impl Client {
+    /// A standby refuses `serializable`. Once the writes have ended, a snapshot is as good.
+    async fn begin(&self, request: &Request) -> Result<(), Miss> {
+        let needs_snapshot = request.is_final
+            && self.isolation == Isolation::Serializable
+            && self.sql.is_standby().await == Ok(true);
+        let isolation = match needs_snapshot {
+            true => Isolation::RepeatableRead,
+            false => self.isolation,
+        };
+        self.sql.script(isolation.begin()).await
+    }
+
     /// Nothing has been committed, so the failure is definite.
     async fn roll_back(&mut self, miss: Miss) -> Miss {
         if matches!(miss, Miss::Broken(_)) || self.sql.script("ROLLBACK").await.is_err() {
@@ -231,10 +259,7 @@ impl Client {
 impl Connection for Client {
     async fn invoke(&mut self, request: &Request) -> Answer {
         self.is_committing = false;
-        self.sql
-            .script(self.begin)
-            .await
-            .map_err(Miss::before_any_effect)?;
+        self.begin(request).await.map_err(Miss::before_any_effect)?;
         // COMMIT never follows an error, so it is never answered with ROLLBACK.
         let output = match self.sql.perform(request).await {
             Ok(output) => output,

@@ -85,6 +85,15 @@ impl Sql {
             .next())
     }
 
+    /// Asks a question whose answer is a boolean, as text.
+    pub async fn holds(&self, question: &str, texts: &[&str]) -> Result<bool, Miss> {
+        Ok(self.value(question, texts).await?.as_deref() == Some("true"))
+    }
+
+    pub async fn is_standby(&self) -> Result<bool, Miss> {
+        self.holds("SELECT pg_is_in_recovery()::text", &[]).await
+    }
+
     async fn run(&self, statement: &str, texts: &[&str]) -> Answer {
         self.rows(statement, texts).await.map(|_| Value::Null)
     }
@@ -103,14 +112,19 @@ impl Sql {
         Ok(drawn.unwrap_or_default())
     }
 
+    /// It is one transaction, so that a standby never shows only some of them.
     pub async fn open_accounts(&self, books: &Books) -> Result<(), Miss> {
+        if books.ledgers.is_empty() {
+            return Ok(());
+        }
         let balance = books.balance.to_string();
+        self.script("BEGIN").await?;
         for ledger in &books.ledgers {
             for account in &books.accounts {
                 self.run(INSERT, &[ledger, account, &balance]).await?;
             }
         }
-        Ok(())
+        self.script("COMMIT").await
     }
 
     pub async fn perform(&self, request: &Request) -> Answer {
@@ -126,6 +140,9 @@ impl Sql {
             }
             (Model::Ledger, Read) => {
                 let rows = self.rows(ITEMS, &[key, &i64::MIN.to_string()]).await?;
+                if rows.is_empty() && self.is_standby().await? {
+                    return Err(Miss::fail("the accounts have not reached this standby"));
+                }
                 Ok(Value::map(
                     rows.iter().map(|row| (&*row[0], number(&row[1]))),
                 ))

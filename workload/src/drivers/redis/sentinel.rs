@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::Role;
 use super::link::{Link, texts};
 use crate::driver::Miss;
-use crate::wire::{Dialer, Login};
+use crate::wire::{Dialer, Hosts, Login};
 use crate::{ClientError, Endpoint};
 
 #[derive(Deserialize, JsonSchema)]
@@ -30,6 +30,7 @@ pub(super) struct Sentinels {
     login: Login,
     /// The Redis server of each node that may run one, the client's own first.
     servers: Vec<Dialer>,
+    hosts: Hosts,
 }
 
 /// What one Sentinel believes about the primary.
@@ -56,21 +57,14 @@ impl Sentinels {
         endpoint: &Endpoint,
     ) -> Result<Sentinels, ClientError> {
         let mut servers = vec![own.clone()];
-        let mut port = sentinel.port.unwrap_or(26379);
-        if endpoint.url.is_some() {
-            port = sentinel.port.unwrap_or(own.port);
-        } else {
-            let others = endpoint
-                .nodes
-                .iter()
-                .filter(|(name, _)| *name != endpoint.node);
-            servers.extend(others.map(|(_, address)| own.at(&address.to_string(), own.port)));
-        }
+        servers.extend(own.peers(endpoint).into_iter().map(|(_, peer)| peer));
+        let default_port = endpoint.url.as_ref().map_or(26379, |_| own.port);
         let password = sentinel.password_env.as_ref();
         let password = password.map(|name| endpoint.variable(name)).transpose()?;
         Ok(Sentinels {
             name: sentinel.name.clone(),
-            port,
+            port: sentinel.port.unwrap_or(default_port),
+            hosts: Hosts::of(endpoint),
             login: Login {
                 user: None,
                 password,
@@ -98,7 +92,10 @@ impl Sentinels {
             .await?
             .as_slice()
         {
-            [host, port] => Ok(server.at(host, port.parse().map_err(Miss::fail)?)),
+            [host, port] => {
+                let port = port.parse().map_err(Miss::fail)?;
+                Ok(self.hosts.dialer(server, host, port))
+            }
             _ => Err(Miss::fail("Sentinel named no primary")),
         }
     }
@@ -115,6 +112,11 @@ impl Sentinels {
             }
             answer => answer,
         }
+    }
+
+    /// A replica names its primary as it was told to, and a Sentinel by its address or its name.
+    async fn is_same_server(&self, one: (&str, &str), other: (&str, &str)) -> bool {
+        one.1 == other.1 && self.hosts.are_same(one.0, other.0).await
     }
 
     /// Holds once the Sentinels know every peer and name one primary, which all others follow.
@@ -141,19 +143,24 @@ impl Sentinels {
             .first()
             .ok_or_else(|| Miss::fail("no Sentinel answers"))?;
         let primary = first.primary();
-        let is_calm = |belief: &Belief| {
-            belief.primary() == primary
-                && belief.field("flags") == "master"
+        for belief in &beliefs {
+            let is_calm = belief.field("flags") == "master"
                 && belief.count("num-other-sentinels") + 1 >= beliefs.len()
-                && belief.count("num-slaves") + 1 >= roles.len()
-        };
-        if !beliefs.iter().all(is_calm) {
-            return Err(Miss::fail(
-                "the Sentinels do not agree, or have not met every peer",
-            ));
+                && belief.count("num-slaves") + 1 >= roles.len();
+            if !is_calm || !self.is_same_server(belief.primary(), primary).await {
+                return Err(Miss::fail(
+                    "the Sentinels do not agree, or have not met every peer",
+                ));
+            }
         }
-        let astray = roles.iter().filter(|role| role.follows() != Some(primary));
-        match astray.collect::<Vec<_>>().as_slice() {
+        let mut astray = Vec::new();
+        for role in &roles {
+            match role.follows() {
+                Some(followed) if self.is_same_server(followed, primary).await => {}
+                _ => astray.push(role),
+            }
+        }
+        match astray.as_slice() {
             [] => Ok(()),
             [only] if only.is_primary() => Ok(()),
             _ => Err(Miss::fail("not every server follows Sentinel's primary")),
