@@ -1,7 +1,7 @@
 # A plan for the services of a Compose file. Faults act on the containers from outside, so run it as root:
 #   refute lint plan.yaml
 #   sudo refute run plan.yaml --tier smoke
-version: 1
+version: 2
 name: @PROJECT@
 
 vars:

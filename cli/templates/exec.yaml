@@ -2,7 +2,7 @@
 #   refute lint plan.yaml                check it
 #   refute run plan.yaml --tier smoke    try it with one seed
 #   refute run plan.yaml                 test it
-version: 1
+version: 2
 name: my-system
 
 system:

@@ -1,7 +1,7 @@
 # The plan of ../etcd/reads.yaml, against three containers under Docker Compose.
 #   examples/docker/make-image && sudo refute run examples/docker/reads.yaml
 # With the older, separate Compose, add --set compose=docker-compose.
-version: 1
+version: 2
 name: etcd-reads-on-docker
 
 vars:

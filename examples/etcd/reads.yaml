@@ -1,6 +1,6 @@
 # Are etcd's reads fresh while its leader is cut off? Default reads are. Serializable reads are
 # not, and etcd says so: that scenario is expected to fail, and shows what a finding looks like.
-version: 1
+version: 2
 name: etcd-reads
 
 system:

@@ -1,6 +1,6 @@
 # One etcd cluster, cut off, killed and paused again and again:
 #   refute soak examples/etcd/soak.yaml --for 1h
-version: 1
+version: 2
 name: etcd-soak
 
 system:

@@ -1,4 +1,4 @@
-version: 1
+version: 2
 name: counter-through-a-python-client
 
 vars: { appendonly: "yes" }

@@ -1,5 +1,5 @@
 # Each claim is attacked twice: on the sound service, and with the bug that breaks it switched on.
-version: 1
+version: 2
 name: job-queue
 
 vars: { bug: none, work_ms: 0 }
@@ -66,6 +66,8 @@ x-shutdown: &shutdown
   hypotheses: [H3]
   model: queue
   checkers: [graceful]
+  # The queues are in memory, so a restart empties them. C3 is only about requests.
+  tolerates: [lost]
   workload: { <<: *client, rate: 8/s }
   faults:
     - { type: kill, signal: TERM, grace: 3s, at: 1200ms, for: 1s }

@@ -1,6 +1,6 @@
 # Are the reads of the StatefulSet in etcd.yaml fresh while its leader is cut off or killed? Default
 # reads are. Serializable reads are not, and etcd says so. docs/kubernetes.md shows how to run this.
-version: 1
+version: 2
 name: etcd-on-kubernetes
 
 system:

@@ -1,5 +1,5 @@
 # The power losses need root. Without it: refute run jetstream.yaml --scenario messages-survive-a-kill
-version: 1
+version: 2
 name: nats-jetstream
 
 system:

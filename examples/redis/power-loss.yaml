@@ -1,5 +1,5 @@
 # Needs root: a power loss is real, on a loop device.
-version: 1
+version: 2
 name: redis-power-loss
 
 vars: { appendfsync: always }

@@ -1,5 +1,5 @@
 # For `check campaign`: small enough for two labs at once under software emulation.
-version: 1
+version: 2
 name: one-member
 
 system:

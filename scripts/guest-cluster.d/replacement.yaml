@@ -1,5 +1,5 @@
 # For `check replacement`: etcd-2 returns as another pod at another address, and is then cut off there.
-version: 1
+version: 2
 name: a-replaced-pod
 
 system:
