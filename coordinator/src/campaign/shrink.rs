@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use refute_history::units::Period;
-use refute_plan::{Plan, Purpose, Scenario, SystemSpec, Vars};
+use refute_plan::{Plan, Purpose, Scenario, Vars};
 use refute_verdict::{JudgedTrial, RunRecord, Selection, Shrinker, Size, judge_run};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
@@ -15,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::recorder::Recorder;
 use super::stored::judge_trials;
 use super::{CampaignError, secrets, selected};
+use crate::fleet::operator_commands;
 use crate::run_directory::{RunDirectory, slug};
 use crate::{Executor, Progress};
 
@@ -196,22 +197,8 @@ impl Shrinking {
 /// `files` are found beside a plan, and the operator's commands start there.
 fn is_tied_to_its_folder(plan: &Plan, scenario: &Scenario) -> bool {
     let spec = plan.trial(scenario, 1, Purpose::Shrink, &Vars::new());
-    let SystemSpec {
-        up,
-        init,
-        down,
-        files,
-        ..
-    } = &spec.system;
-    !files.is_empty()
-        || [up, init, down].iter().any(|step| step.is_some())
-        || scenario
-            .checker_options()
-            .iter()
-            .any(|(name, _)| name == "command")
-        || serde_json::json!(spec)
-            .to_string()
-            .contains(r#""on":"operator""#)
+    let system = &spec.system;
+    !system.files.is_empty() || system.init.is_some() || !operator_commands(&spec).is_empty()
 }
 
 fn fresh_name(dir: &Path, scenario: &str) -> PathBuf {
@@ -267,4 +254,30 @@ fn as_text(
         .insert(PLAN_DIR_VARIABLE.to_owned(), dir_as_recorded.into());
     plan.to_yaml()
         .replace("plan.dir", &format!("vars.{PLAN_DIR_VARIABLE}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_tied(keys: &str) -> bool {
+        let source = format!(
+            "system: {{nodes: 1, start: server}}\n\
+             claims: [{{id: C1, category: safety, statement: s}}]\n\
+             scenarios: [{{name: s, falsifies: C1, {keys}}}]"
+        );
+        let plan = refute_plan::parse(source.as_bytes()).unwrap();
+        is_tied_to_its_folder(&plan, &plan.scenarios[0])
+    }
+
+    #[test]
+    fn a_command_on_the_operator_ties_a_plan_to_its_folder_and_a_like_variable_does_not() {
+        assert!(is_tied(
+            "faults: [{type: command, inject: {run: x, on: operator}}]"
+        ));
+        assert!(is_tied("command: {run: x, on: operator}"));
+        assert!(is_tied("checkers: [{command: {run: x, canary: y}}]"));
+        assert!(!is_tied("faults: [{type: command, inject: x}]"));
+        assert!(!is_tied("vars: {alerts: {on: operator}}"));
+    }
 }
