@@ -1,12 +1,17 @@
 //! A transaction's steps in words, which are easier to read than its JSON.
 
+use std::collections::HashSet;
+
 use refute_history::{OpType, Outcome, Value};
 use refute_verdict::WitnessOperation;
+use refute_verdict::wording::{abridged, copies};
 
 use crate::words::clipped;
 
 const MAX_STEPS: usize = 12;
 const VALUE_CHARS: usize = 60;
+/// A step must fit in its box with the elements in question.
+const CHARS_AROUND_AN_ELEMENT: usize = 8;
 /// Shorter beginnings of keys cost a reader nothing.
 const LONG_PREFIX: usize = 12;
 
@@ -37,12 +42,13 @@ fn shared_prefix(witness: &[WitnessOperation]) -> Option<&str> {
 /// Empty for an operation that is no transaction.
 pub(crate) fn steps(op: &WitnessOperation, witness: &[WitnessOperation]) -> Vec<Step> {
     let prefix = shared_prefix(witness);
+    let brief = |value| brief(value, &op.in_question);
     let keyless = |text| Step {
         key: String::new(),
         text,
     };
-    let step = |step: &Value| {
-        let Some([action, key, value]) = step.as_list() else {
+    let step = |step| {
+        let Some([action, key, value]) = Value::as_list(step) else {
             return keyless(brief(step));
         };
         let whole = key.to_plain();
@@ -62,18 +68,46 @@ pub(crate) fn steps(op: &WitnessOperation, witness: &[WitnessOperation]) -> Vec<
     };
     let all = raw_steps(op);
     let rest = (all.len() > MAX_STEPS).then(|| format!("and {} more", all.len() - MAX_STEPS));
-    all.iter()
-        .take(MAX_STEPS)
-        .map(step)
-        .chain(rest.map(keyless))
-        .collect()
+    let mut places: Vec<usize> = (0..all.len()).collect();
+    let keys = keys_in_question(witness);
+    places.sort_by_key(|&place| !parts(&all[place]).is_some_and(|(key, _)| keys.contains(key)));
+    places.truncate(MAX_STEPS);
+    places.sort_unstable();
+    let shown = places.into_iter().map(|place| step(&all[place]));
+    shown.chain(rest.map(keyless)).collect()
+}
+
+/// A step's key and value.
+fn parts(step: &Value) -> Option<(&Value, &Value)> {
+    match step.as_list()? {
+        [_, key, value] => Some((key, value)),
+        _ => None,
+    }
+}
+
+/// The keys on which the witness wrote or read an element in question. Their steps are kept first.
+fn keys_in_question(witness: &[WitnessOperation]) -> HashSet<&Value> {
+    let each = witness.iter().flat_map(|op| {
+        let steps = raw_steps(op).iter().filter_map(parts);
+        steps.filter(|(_, value)| has_any(value, &op.in_question))
+    });
+    each.map(|(key, _)| key).collect()
+}
+
+fn has_any(value: &Value, elements: &[Value]) -> bool {
+    elements.iter().any(|element| copies(value, element) > 0)
 }
 
 /// It is the end of a list that tells which appends a read saw.
-fn brief(value: &Value) -> String {
-    let text = match value.as_list() {
-        Some([_, _, .., before, last]) => format!("[…,{before},{last}]"),
-        _ => value.to_string(),
-    };
-    clipped(&text, VALUE_CHARS)
+fn brief(value: &Value, in_question: &[Value]) -> String {
+    let short = |value| abridged(value, in_question, VALUE_CHARS);
+    match value.as_list() {
+        Some([hidden @ .., before, last]) if hidden.len() > 1 => {
+            match hidden.iter().any(|item| has_any(item, in_question)) {
+                true => abridged(value, in_question, CHARS_AROUND_AN_ELEMENT),
+                false => format!("[…,{},{}]", short(before), short(last)),
+            }
+        }
+        _ => short(value),
+    }
 }

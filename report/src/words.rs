@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use refute_history::text::harmless;
 use refute_history::{Nanos, Tally, Timeline};
+use refute_verdict::wording::outside_number;
 
 /// For the content of an element or a quoted attribute, in HTML, SVG and XML alike.
 pub(crate) fn escaped(text: &str) -> String {
@@ -24,13 +25,12 @@ pub(crate) fn address(path: &str) -> String {
     format!("./{}", encoded.collect::<String>())
 }
 
+/// The start of a text. A number that the limit would cut is left out whole.
 pub(crate) fn clipped(text: &str, characters: usize) -> String {
-    match text.chars().nth(characters) {
+    let offset = |place| text.char_indices().nth(place).map(|(offset, _)| offset);
+    match offset(characters).and(offset(characters.saturating_sub(1))) {
         None => text.to_owned(),
-        Some(_) => {
-            let kept = text.chars().take(characters.saturating_sub(1));
-            kept.chain(['…']).collect()
-        }
+        Some(end) => format!("{}…", &text[..outside_number(text, end).start]),
     }
 }
 
@@ -136,6 +136,13 @@ mod tests {
         assert_eq!(length(100e6), "100 ms");
         assert_eq!(length(150e9), "2.5 min");
         assert_eq!(amount(0.0), "0");
+    }
+
+    #[test]
+    fn a_text_is_not_clipped_within_a_number() {
+        assert_eq!(clipped("é 12 3456 7", 8), "é 12 …");
+        assert_eq!(clipped("é 12 3456 7", 10), "é 12 3456…");
+        assert_eq!(clipped("é 12 3456 7", 11), "é 12 3456 7");
     }
 
     #[test]

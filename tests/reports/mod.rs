@@ -3,6 +3,7 @@
 mod browser;
 mod files;
 mod runs;
+mod witnesses;
 
 /// Markup of every format that a report has, and what moves a terminal's cursor or reverses text.
 const AWKWARD: &str = "</title></text></pre><script>throw 1</script><img src=x onerror=\"throw 2\">\

@@ -25,6 +25,8 @@ pub use assignment::{planned_seeds, planned_trials};
 pub use compare::*;
 pub use next::next;
 pub use record::*;
+#[doc(hidden)]
+pub use refute_checker::wording;
 pub use refute_checker::{
     Anomaly, Budget, CanaryResult, Check, Decision, Edge, Measure, Verification,
 };

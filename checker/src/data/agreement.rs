@@ -126,8 +126,15 @@ fn judge(
             };
             findings.report(kind, |kind| {
                 let (name, member, last) = (named(view), &change.input, named(change));
-                let text =
+                let mut text =
                     format!("the final {name} {verb} {member}, whose last change was {last}");
+                if change.op_type == Join {
+                    let joins = changes
+                        .iter()
+                        .filter(|op| op.op_type == Join && op.precedes(view));
+                    let lacking = joins.filter(|op| !members.contains(&op.input)).count();
+                    text += &format!("; in all, it lacks {lacking} of the members who joined");
+                }
                 about(member, anomaly(kind, &[change, view], text))
             });
         }

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use crate::oracle::{
     Coverage, Findings, Object, Proof, Witness, anomaly, answering, build, check_objects, integer,
-    named, objects, pairs, replacing, require,
+    named, objects, pairs, replacing, require, showing,
 };
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
 
@@ -90,12 +90,12 @@ impl Conservation {
                 Some(_) => continue,
             };
             findings.report(kind, |kind| {
-                let (name, account) = (named(read), account.to_plain());
-                anomaly(
-                    kind,
-                    &[read],
-                    format!("{name} shows {balance} in account {account}"),
-                )
+                let text = format!(
+                    "{} shows {balance} in account {}",
+                    named(read),
+                    account.to_plain()
+                );
+                showing(std::slice::from_ref(account), anomaly(kind, &[read], text))
             });
         }
         Ok(sum)

@@ -1,5 +1,6 @@
 //! Anomalies in words, with the steps that the verifier needs to be pointed to.
 
+use refute_history::Value;
 use serde_json::json;
 
 use super::cycles::Cycle;
@@ -7,17 +8,17 @@ use super::findings::Flaw;
 use super::graph::{Kind, Link};
 use super::level::Order;
 use super::transactions::{StepId, Transactions};
-use crate::wording::value as show;
+use crate::wording::{times, value as show, value_showing};
 use crate::{Anomaly, Edge};
 
 /// A longer cycle is told in `cycle` alone, and a longer list of blocked transactions is cut.
 const TRANSACTIONS_TOLD: usize = 12;
 
-/// Such as `op 4 appended 2 to key "x"`.
-fn did(txns: &Transactions<'_>, id: StepId) -> String {
+/// Such as `op 4 appended 2 to key "x"`. A long list is cut, but not where it has one of `focus`.
+fn did(txns: &Transactions<'_>, id: StepId, focus: &[Value]) -> String {
     let step = txns.step(id);
     let (op, key) = (txns.op_of(id).op_id, show(txns.keys[step.key as usize]));
-    let value = show(step.value);
+    let value = value_showing(step.value, focus);
     match (step.is_read, txns.holds_lists) {
         (true, true) if step.value.is_null() => format!("op {op} read [] from key {key}"),
         (true, _) => format!("op {op} read {value} from key {key}"),
@@ -29,17 +30,45 @@ fn did(txns: &Transactions<'_>, id: StepId) -> String {
 pub fn ambiguity(txns: &Transactions<'_>, earlier: Option<StepId>, write: StepId) -> String {
     let clash = earlier.map_or_else(
         || "that is its initial value".to_owned(),
-        |id| did(txns, id),
+        |id| did(txns, id, &[]),
     );
     format!(
         "written values must be unique for each key, but {} and {clash}",
-        did(txns, write)
+        did(txns, write, &[])
     )
 }
 
+/// The elements that a flaw turns on.
+fn elements(txns: &Transactions<'_>, flaw: Flaw) -> Vec<Value> {
+    let list = |id| txns.step(id).elements();
+    match flaw {
+        Flaw::Garbage(read, position) => Vec::from_iter(list(read).get(position).cloned()),
+        Flaw::Duplicate(_, write)
+        | Flaw::Aborted(_, write)
+        | Flaw::Intermediate(_, write)
+        | Flaw::OutOfTurn(_, write) => vec![txns.step(write).value.clone()],
+        Flaw::Unrepeatable(read, other) | Flaw::Diverging(read, other) => {
+            let differing = list(read).iter().zip(list(other)).find(|(a, b)| a != b);
+            differing.map_or(Vec::new(), |(a, b)| vec![a.clone(), b.clone()])
+        }
+        Flaw::OwnWrites(_) | Flaw::LostUpdate(..) => Vec::new(),
+    }
+}
+
+/// The values that the steps of a dependency wrote.
+fn written(txns: &Transactions<'_>, link: &Link) -> Vec<Value> {
+    if !matches!(link.kind, Kind::Ww | Kind::Wr | Kind::Rw) {
+        return Vec::new();
+    }
+    let steps = [link.from_step, link.to_step].map(|id| txns.step(id));
+    let writes = steps.iter().filter(|step| !step.is_read);
+    writes.map(|step| step.value.clone()).collect()
+}
+
 pub fn flaw(txns: &Transactions<'_>, flaw: Flaw) -> Anomaly {
-    let did = |id| did(txns, id);
-    let value = |id| show(txns.step(id).value);
+    let focus = elements(txns, flaw);
+    let did = |id| did(txns, id, &focus);
+    let value = |id| value_showing(txns.step(id).value, &focus);
     let (read, other, rest) = match flaw {
         Flaw::Garbage(read, position) => {
             let step = txns.step(read);
@@ -53,14 +82,13 @@ pub fn flaw(txns: &Transactions<'_>, flaw: Flaw) -> Anomaly {
                 ),
             )
         }
-        Flaw::Duplicate(read, write) => (
-            read,
-            Some(write),
-            format!(
-                "which repeats {}, though it was appended once",
-                value(write)
-            ),
-        ),
+        Flaw::Duplicate(read, write) => {
+            let held = txns.step(read).elements().iter();
+            let copies = times(held.filter(|item| *item == txns.step(write).value).count());
+            let element = value(write);
+            let rest = format!("in which {element} appears {copies}, though it was appended once");
+            (read, Some(write), rest)
+        }
         Flaw::Aborted(read, write) => (
             read,
             Some(write),
@@ -113,7 +141,8 @@ pub fn flaw(txns: &Transactions<'_>, flaw: Flaw) -> Anomaly {
     let mut witness: Vec<u64> = steps().map(|id| txns.op_of(id).op_id).collect();
     witness.dedup();
     let mut anomaly = Anomaly::new(flaw.kind(), witness, format!("{}, {rest}.", did(read)));
-    anomaly.detail = json!({"steps": steps().map(|id| txns.step(id).place).collect::<Vec<_>>()});
+    let places: Vec<_> = steps().map(|id| txns.step(id).place).collect();
+    anomaly.detail = json!({"steps": places, "elements": focus});
     anomaly
 }
 
@@ -135,9 +164,11 @@ pub fn cycle(txns: &Transactions<'_>, kind: &str, cycle: &Cycle) -> Anomaly {
         _ => [None, None],
     });
     let witness = edges.iter().map(|edge| edge.from).collect();
+    let told = cycle.0.iter().take(TRANSACTIONS_TOLD);
+    let elements: Vec<Value> = told.flat_map(|link| written(txns, link)).collect();
     Anomaly {
         cycle: edges,
-        detail: json!({"steps": places.collect::<Vec<_>>()}),
+        detail: json!({"steps": places.collect::<Vec<_>>(), "elements": elements}),
         ..Anomaly::new(kind, witness, explanation + ".")
     }
 }
@@ -145,8 +176,9 @@ pub fn cycle(txns: &Transactions<'_>, kind: &str, cycle: &Cycle) -> Anomaly {
 fn edge(txns: &Transactions<'_>, link: &Link) -> Edge {
     let (source, target) = (&txns.ops[link.from as usize], &txns.ops[link.to as usize]);
     let (from, to) = (source.op_id, target.op_id);
-    let first = || did(txns, link.from_step);
-    let value = || show(txns.step(link.to_step).value);
+    let focus = written(txns, link);
+    let first = || did(txns, link.from_step, &focus);
+    let value = || value_showing(txns.step(link.to_step).value, &focus);
     let (kind, explanation) = match link.kind {
         Kind::Ww => (
             "ww",

@@ -4,6 +4,7 @@ use crate::{Anomaly, Check, Measure};
 
 /// One fault can lose thousands of writes. A few show it, and a measure counts the rest.
 const EXAMPLES_OF_A_KIND: usize = 5;
+const LOST: &str = "lost";
 
 /// How far one part of a history (a key, a heal, a window) could be judged.
 pub(crate) enum Coverage {
@@ -61,6 +62,36 @@ impl Findings {
         if self.found[place].1 <= EXAMPLES_OF_A_KIND {
             self.examples.push(describe(kind));
         }
+    }
+
+    /// Ends each example of a `lost` element with how many were lost, and has `detail` say it too.
+    pub(crate) fn total_losses(&mut self, is_exact: bool) {
+        let found = self.found.iter().find(|(kind, _)| *kind == LOST);
+        let Some(&(_, total)) = found else { return };
+        let at_least = if is_exact { "" } else { "at least " };
+        let were = if total == 1 {
+            "element was"
+        } else {
+            "elements were"
+        };
+        for example in self
+            .examples
+            .iter_mut()
+            .filter(|example| example.kind == LOST)
+        {
+            example.explanation += &format!("; in all, {at_least}{total} {were} lost");
+            example.detail["total"] = total.into();
+        }
+    }
+
+    /// Takes over the losses that another checker found, and has totalled.
+    pub(crate) fn adopt_losses(&mut self, mut anomalies: Vec<Anomaly>) {
+        anomalies.retain(|anomaly| anomaly.kind == LOST);
+        let total = anomalies
+            .first()
+            .and_then(|lost| lost.detail["total"].as_u64());
+        self.found.extend(total.map(|total| (LOST, total as usize)));
+        self.examples.extend(anomalies);
     }
 
     pub(crate) fn count(&mut self, what: &str, more: usize) {

@@ -40,6 +40,13 @@ pub(crate) fn named(op: &Operation) -> String {
     }
 }
 
+/// `n1 acknowledged adding the element 1 (operation 0)`.
+pub(crate) fn acknowledged(write: &Operation, doing: &str) -> String {
+    let node = write.node_seen.as_deref().unwrap_or("the system");
+    let (element, id) = (&write.input, write.op_id);
+    format!("{node} acknowledged {doing} the element {element} (operation {id})")
+}
+
 /// A length of time, rounded for a sentence.
 pub(crate) fn lasting(nanos: Nanos) -> String {
     match nanos.unsigned_abs() {
@@ -58,6 +65,14 @@ pub(crate) fn anomaly(kind: &str, witness: &[&Operation], explanation: String) -
 pub(crate) fn about(element: &Value, anomaly: Anomaly) -> Anomaly {
     Anomaly {
         detail: serde_json::json!({ "element": element }),
+        ..anomaly
+    }
+}
+
+/// An anomaly whose witness must be shown with these elements. The verifier does not need them.
+pub(crate) fn showing(elements: &[Value], anomaly: Anomaly) -> Anomaly {
+    Anomaly {
+        detail: serde_json::json!({ "elements": elements }),
         ..anomaly
     }
 }

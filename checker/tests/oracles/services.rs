@@ -3,8 +3,8 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use refute_checker::{Budget, try_canary};
-use refute_history::Model::{Kv, Queue, Register, RwRegister};
-use refute_history::OpType::{Append, Drain, Enqueue, Get, Read, Txn, Write};
+use refute_history::Model::{Counter, Kv, Log, Queue, Register, RwRegister, Set};
+use refute_history::OpType::{Add, Append, Drain, Enqueue, Get, Read, Txn, Write};
 use refute_history::{
     CommandCheck, CommandOutcome, FaultRecord, NodeChange, NodeEvent, SentSignal,
 };
@@ -37,6 +37,39 @@ fn only_idempotency_judges_a_replay() {
     assert_eq!(queue(json!([])).says("idempotency", NULL), "lost");
     let once = history(Queue, [attempt(0), op(Drain, NULL, json!([7]), 9, 10)]);
     once.is_unknown("idempotency", NULL, "replayed");
+}
+
+#[test]
+fn idempotency_catches_a_repeated_effect_of_a_request_that_was_never_replayed() {
+    let log = |values: &[i64]| json!(Vec::from_iter((0..).zip(values.iter().copied())));
+    for (model, write, read, sound, repeated) in [
+        (Set, Add, Read, json!([7, 8]), json!([7, 8, 8])),
+        (Queue, Enqueue, Drain, json!([7, 8]), json!([7, 8, 8])),
+        (Log, Append, Read, log(&[7, 8]), log(&[7, 8, 8])),
+        (Counter, Add, Read, json!(15), json!(23)),
+    ] {
+        let replayed = |at| op(write, json!(7), NULL, at, at + 1).request("r1");
+        let once = op(write, json!(8), NULL, 4, 5);
+        let ending = |first: &[_], output: &Json| {
+            let last = op(read, NULL, output.clone(), 9, 10).last();
+            history(model, [first, &[last]].concat()).says("idempotency", NULL)
+        };
+        for sent_once in [
+            once.clone(),
+            once.clone().request("r2"),
+            once.clone().timed_out(),
+        ] {
+            let writes = [replayed(0), replayed(2), sent_once];
+            assert_eq!(ending(&writes, &sound), "valid", "{model}");
+            assert_eq!(ending(&writes, &repeated), "repeated-effect", "{model}");
+        }
+        let without_keys = [op(write, json!(7), NULL, 0, 1), once];
+        assert_eq!(
+            ending(&without_keys, &repeated),
+            "repeated-effect",
+            "{model}"
+        );
+    }
 }
 
 #[test]

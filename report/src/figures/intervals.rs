@@ -1,11 +1,13 @@
 //! A witness as intervals, one above another, so that what ended before what can be seen.
 
-use refute_history::{Nanos, OpType, Outcome, Timeline, Value};
+use refute_history::{Interval, Nanos, OpType, Outcome, Timeline, Value};
+use refute_verdict::wording::{abridged, times};
 use refute_verdict::{FaultResult, WitnessOperation};
 
+use super::nearest::nearest;
 use super::svg::{Area, Figure, Path, Svg, WIDTH, fitted, width_of};
 use crate::sections::{Witness, fault_name};
-use crate::words::{clipped, count, length, moment};
+use crate::words::{count, length, moment};
 
 const ACROSS: (f64, f64) = (190.0, 950.0);
 const ROW: f64 = 40.0;
@@ -14,6 +16,7 @@ const FAULT_ROW: f64 = 26.0;
 /// The list below the figure has the rest.
 const MAX_ROWS: usize = 16;
 const MAX_FAULTS: usize = 3;
+const MAX_ELEMENTS: usize = 2;
 const VALUE_CHARS: usize = 36;
 
 /// The moments at which something began or ended, each with its x. A witness may span seconds and
@@ -91,10 +94,9 @@ pub(crate) fn intervals(witness: &Witness<'_>) -> Option<Figure> {
         .iter()
         .filter_map(|f| Some((f, f.record.widest()?)));
     let faults = faults.filter(|(_, span)| span.from_ts <= last && span.to_ts >= first);
-    let mut faults: Vec<_> = faults.collect();
-    let earlier_faults = faults
-        .drain(..faults.len().saturating_sub(MAX_FAULTS))
-        .count();
+    let faults: Vec<_> = faults.collect();
+    let in_force = faults.len();
+    let faults = nearest(faults, |(_, span)| *span, &anchors(ops), MAX_FAULTS);
     let ends = faults
         .iter()
         .flat_map(|(_, span)| [span.from_ts, span.to_ts]);
@@ -124,7 +126,7 @@ pub(crate) fn intervals(witness: &Witness<'_>) -> Option<Figure> {
     let any_source = sources(&mut svg, ops, &bars);
     let wrong = stale_row(witness);
     for (row, (op, area)) in ops.iter().zip(&bars).enumerate() {
-        let label = label(op, ops) + if wrong == Some(row) { " (stale)" } else { "" };
+        let label = label(op) + if wrong == Some(row) { " (stale)" } else { "" };
         operation(&mut svg, op, row + 1, *area, &label, wrong == Some(row));
     }
 
@@ -140,10 +142,22 @@ pub(crate) fn intervals(witness: &Witness<'_>) -> Option<Figure> {
     if witness.ops.len() > ops.len() {
         caption += &format!(" Only the first {MAX_ROWS} operations are drawn.");
     }
-    if earlier_faults > 0 {
-        caption += &format!(" Only the last {MAX_FAULTS} faults are drawn.");
+    if in_force > faults.len() {
+        caption +=
+            &format!(" Of {in_force} faults, the {MAX_FAULTS} nearest to the violation are drawn.");
     }
     Some(svg.finish("intervals", bottom + 24.0, caption))
+}
+
+/// When the violation came about, the latest first. A final read only reveals what happened before.
+fn anchors(ops: &[WitnessOperation]) -> Vec<Interval> {
+    let all_final = ops.iter().all(|op| op.is_final);
+    let of_the_load = ops.iter().rev().filter(|op| all_final || !op.is_final);
+    let span = |op: &WitnessOperation| Interval {
+        from_ts: op.invoke_ts,
+        to_ts: op.complete_ts.unwrap_or(op.invoke_ts),
+    };
+    of_the_load.map(span).collect()
 }
 
 fn band(svg: &mut Svg, fault: &FaultResult, across: (f64, f64), top: f64, bottom: f64) {
@@ -188,19 +202,19 @@ fn operation(
         (WIDTH - area.right - 8.0, "mono halo", area.right + 8.0),
         (area.left - ACROSS.0 - 8.0, "mono halo end", area.left - 8.0),
     ];
-    let widest = rooms.iter().max_by(|a, b| a.0.total_cmp(&b.0));
     let fitting = rooms.iter().find(|(room, ..)| width_of(label) <= *room);
+    // Across its bar a label is harder to read, but cutting it could cost the element in question.
+    let across = (WIDTH - ACROSS.0, "mono halo", ACROSS.0);
+    let (room, text_class, x) = fitting.copied().unwrap_or(across);
     svg.with_tip(&op.text, |svg| {
         svg.rect(class, area, 4);
-        if let Some(&(room, class, x)) = fitting.or(widest) {
-            svg.text(class, (x, y), &fitted(label, room + 1.0));
-        }
+        svg.text(text_class, (x, y), &fitted(label, room + 1.0));
     });
 }
 
 /// `write 4`, `read → 4`, `cas 1 to 2: failed`.
-fn label(op: &WitnessOperation, witness: &[WitnessOperation]) -> String {
-    let value = |value: &Value| clipped(&value.to_string(), VALUE_CHARS);
+fn label(op: &WitnessOperation) -> String {
+    let value = |value: &Value| abridged(value, &op.in_question, VALUE_CHARS);
     let kind = op.op_type;
     let request = match (kind, op.input.as_list()) {
         (OpType::Cas, Some([old, new])) => format!("cas {} to {}", value(old), value(new)),
@@ -210,7 +224,7 @@ fn label(op: &WitnessOperation, witness: &[WitnessOperation]) -> String {
     };
     let answers = matches!(kind, OpType::Read | OpType::Get | OpType::Dequeue);
     match op.outcome {
-        Outcome::Ok if let Some(summary) = collection(op, witness) => {
+        Outcome::Ok if let Some(summary) = collection(op) => {
             format!("{request} → {summary}")
         }
         Outcome::Ok if answers || !op.output.is_null() => {
@@ -222,21 +236,21 @@ fn label(op: &WitnessOperation, witness: &[WitnessOperation]) -> String {
     }
 }
 
-/// A long answer as its size, and whether it has the element that the witness is about.
-fn collection(op: &WitnessOperation, witness: &[WitnessOperation]) -> Option<String> {
+/// A long answer as its size, and how often it has each element that the witness is about.
+fn collection(op: &WitnessOperation) -> Option<String> {
     let is_long = op.op_type != OpType::Txn && op.output.to_string().len() > VALUE_CHARS;
-    let elements = op.output.as_list().filter(|_| is_long)?;
-    let mut summary = count(elements.len() as u64, "value");
-    let mut adds = witness
-        .iter()
-        .filter(|other| matches!(other.op_type, OpType::Add | OpType::Enqueue));
-    if let (Some(add), None) = (adds.next(), adds.next()) {
-        let has = if elements.contains(&add.input) {
-            "with"
-        } else {
-            "without"
+    let items = op.output.as_list().filter(|_| is_long)?;
+    let mut summary = count(items.len() as u64, "value");
+    for element in op.in_question.iter().take(MAX_ELEMENTS) {
+        // A log's entry is an offset and a value.
+        let is_it = |item: &&Value| {
+            *item == element || item.as_list().and_then(<[_]>::last) == Some(element)
         };
-        summary += &format!(", {has} {}", clipped(&add.input.to_string(), VALUE_CHARS));
+        summary += &match items.iter().filter(is_it).count() {
+            0 => format!(", without {element}"),
+            1 => format!(", with {element}"),
+            copies => format!(", with {element} {}", times(copies)),
+        };
     }
     Some(summary)
 }

@@ -4,6 +4,7 @@ mod axis;
 mod cycle;
 mod intervals;
 mod lanes;
+mod nearest;
 mod plot;
 mod soak;
 mod svg;

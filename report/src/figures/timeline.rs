@@ -6,6 +6,7 @@ use refute_history::{Interval, NEVER, NodeChange, Timeline};
 use refute_verdict::{FaultResult, TrialResult};
 
 use super::axis::{ACROSS, Axis};
+use super::nearest::nearest;
 use super::svg::{Area, Figure, Path, Svg, fitted, width_of};
 use super::{lanes, plot};
 use crate::digest::{Digest, Lane, MAX_LANES};
@@ -26,8 +27,16 @@ pub(crate) fn timeline(
     let span = extent(digest, trial)?;
     let axis = Axis { span, timeline };
     let faults = trial.iter().flat_map(|trial| &trial.faults);
-    let faults = faults.filter_map(|fault| Some((fault, axis.across(fault.record.widest()?))));
-    let faults: Vec<(&FaultResult, (f64, f64))> = faults.take(MAX_FAULTS).collect();
+    let faults = faults.filter_map(|fault| Some((fault, fault.record.widest()?)));
+    let flags = digest.marks.iter().map(|mark| Interval {
+        from_ts: mark.ts,
+        to_ts: mark.ts,
+    });
+    let flags: Vec<Interval> = flags.collect();
+    let faults = nearest(faults.collect(), |(_, span)| *span, &flags, MAX_FAULTS).into_iter();
+    let faults: Vec<_> = faults
+        .map(|(fault, span)| (fault, axis.across(span)))
+        .collect();
     let mut svg = Svg::default();
 
     let below_faults = fault_bars(&mut svg, &faults);

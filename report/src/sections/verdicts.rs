@@ -49,9 +49,9 @@ fn warnings(result: &RunResult) -> Vec<String> {
             .iter()
             .map(|left| format!("Refute left something behind: {left}")),
     );
-    if result.interrupted && !result.reason.contains("interrupted") {
+    if result.interrupted {
         all.push("The run was interrupted.".to_owned());
-    } else if result.ended_at.is_none() && !result.reason.contains("has not ended") {
+    } else if result.ended_at.is_none() {
         all.push("The run has not ended, or was killed.".to_owned());
     }
     if let Some(shard) = result.selection.shard {

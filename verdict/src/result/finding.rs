@@ -100,6 +100,12 @@ pub struct WitnessOperation {
     /// Null for an unknown, which may take effect at any later time.
     pub complete_ts: Option<Nanos>,
     pub node_seen: Option<String>,
+    /// It is one of the reads after the load.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_final: bool,
+    /// The elements that the violation is about, which no view of this operation leaves out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub in_question: Vec<Value>,
     /// The whole operation in words.
     pub text: String,
 }

@@ -138,8 +138,18 @@ impl WitnessOperation {
         describe: impl Fn(&Operation) -> WitnessOperation,
     ) -> (Vec<WitnessOperation>, usize) {
         let shown = &anomaly.witness[..anomaly.witness.len().min(MAX_WITNESS_OPERATIONS)];
-        let ops = ops.iter().filter(|op| shown.contains(&op.op_id));
-        let mut witness: Vec<_> = ops.map(describe).collect();
+        let ops = Vec::from_iter(ops.iter().filter(|op| shown.contains(&op.op_id)));
+        let in_question = wording::in_question(anomaly, &ops);
+        let each = ops.iter().map(|op| {
+            let described = describe(op);
+            let [brief, fuller] = [&[], &in_question[..]].map(|focus| wording::exchange(op, focus));
+            WitnessOperation {
+                text: described.text.replacen(&brief, &fuller, 1),
+                in_question: in_question.clone(),
+                ..described
+            }
+        });
+        let mut witness: Vec<_> = each.collect();
         witness.sort_by_key(|op| (op.invoke_ts, op.op_id));
         (witness, anomaly.witness.len() - shown.len())
     }
@@ -157,6 +167,8 @@ impl WitnessOperation {
             invoke_ts: op.invoke_ts,
             complete_ts: (op.outcome != Outcome::Unknown).then_some(op.complete_ts),
             node_seen: op.node_seen.as_deref().map(str::to_owned),
+            is_final: op.is_final,
+            in_question: Vec::new(),
             text: wording::operation(subject, op),
         }
     }

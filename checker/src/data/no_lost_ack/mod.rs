@@ -8,9 +8,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::oracle::{
-    Coverage, Findings, Object, Witness, Writes, about, anomaly, build, check_objects, items,
-    lacks_clock, lasting, named, objects, replacing, without,
+    Coverage, Findings, Object, Request, Witness, Writes, about, acknowledged, anomaly, build,
+    check_objects, items, lacks_clock, lasting, named, objects, replacing, without,
 };
+use crate::wording::times;
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
 
 pub(crate) const ENTRY: Entry = Entry {
@@ -48,7 +49,8 @@ impl Checker for NoLostAck {
             return Ok(unknown);
         }
         let judge = |set: &Object<'_>, findings: &mut Findings| self.judge(set, findings);
-        let findings = check_objects(subject, budget, ENTRY.anomalies, judge)?;
+        let mut findings = check_objects(subject, budget, ENTRY.anomalies, judge)?;
+        findings.total_losses(true);
         Ok(findings.finish("no add was acknowledged before the final reads"))
     }
 
@@ -114,12 +116,7 @@ impl NoLostAck {
                 }
                 seen[place].1 += 1;
                 if seen[place].1 == adds.all[place].attempts + 1 {
-                    findings.report("duplicate", |kind| {
-                        let read_name = named(read);
-                        let text =
-                            format!("{read_name} holds {element} more often than it was added");
-                        about(element, anomaly(kind, &[read, adds.all[place].op], text))
-                    });
+                    findings.report("duplicate", |kind| duplicate(kind, &adds.all[place], read));
                 }
             }
             if due_and_present == due_times.partition_point(|&due| due < read.earliest()) {
@@ -136,6 +133,14 @@ impl NoLostAck {
         }
         Ok(())
     }
+}
+
+fn duplicate(kind: &str, add: &Request<'_>, read: &Operation) -> Anomaly {
+    let (element, held) = (&add.op.input, read.output.as_list().unwrap_or_default());
+    let copies = times(held.iter().filter(|item| *item == element).count());
+    let (read_name, added) = (named(read), times(add.attempts as usize));
+    let text = format!("{element} appears {copies} in {read_name}, but was added {added}");
+    about(element, anomaly(kind, &[read, add.op], text))
 }
 
 fn stale(kind: &str, add: &Operation, read: &Operation) -> Anomaly {
@@ -181,10 +186,9 @@ fn judge_final_reads(
             lost[place] = true;
             findings.report("lost", |kind| {
                 let add = adds.all[place].op;
-                let (element, of_key, add_name) = (&add.input, set.of_key(), named(add));
-                let text = format!(
-                    "{add_name} of {element} was acknowledged, but no final read{of_key} holds it"
-                );
+                let (element, of_key) = (&add.input, set.of_key());
+                let added = acknowledged(add, "adding");
+                let text = format!("{added}, but no final read{of_key} holds it");
                 about(element, anomaly(kind, &[add, first], text))
             });
         }

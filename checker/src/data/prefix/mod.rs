@@ -3,15 +3,16 @@
 mod verify;
 
 use refute_history::{Category, Model, Nanos, OpType, Operation, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
 use crate::oracle::{
-    Coverage, Findings, Object, Witness, Writes, about, anomaly, build, check_objects, integer,
-    items, log_entry, named, objects, replacing, without,
+    Coverage, Findings, Object, Witness, Writes, about, acknowledged, anomaly, build,
+    check_objects, integer, items, log_entry, named, objects, replacing, showing, without,
 };
+use crate::wording::times;
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
 
 pub(crate) const ENTRY: Entry = Entry {
@@ -47,7 +48,10 @@ pub(crate) struct Prefix {}
 
 impl Checker for Prefix {
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
-        let findings = check_objects(subject, budget, ENTRY.anomalies, judge)?;
+        let mut findings = check_objects(subject, budget, ENTRY.anomalies, |log, findings| {
+            judge(log, findings)
+        })?;
+        findings.total_losses(true);
         Ok(findings.finish("no append was acknowledged before the final reads"))
     }
 
@@ -83,16 +87,34 @@ fn closing_reads<'a>(log: &Object<'a>) -> Vec<&'a Operation> {
     Object::closing(reads)
 }
 
+/// At how many offsets the log's operations have seen `value`.
+pub(crate) fn offsets_of(log: &Object<'_>, value: &Value) -> usize {
+    let appends = log.ok(OpType::Append).filter(|op| op.input == *value);
+    let mut offsets: FxHashSet<i64> = appends.filter_map(|op| op.output.as_int()).collect();
+    for read in log.ok(OpType::Read) {
+        let entries = read.output.as_list().unwrap_or_default().iter();
+        let entries = entries.filter_map(|entry| log_entry(read, entry).ok());
+        offsets.extend(
+            entries
+                .filter(|entry| entry.1 == value)
+                .map(|entry| entry.0),
+        );
+    }
+    offsets.len()
+}
+
 /// What operations have said about where values are.
 struct Layout<'a> {
+    log: &'a Object<'a>,
     by_offset: FxHashMap<i64, (&'a Value, &'a Operation)>,
     /// For each write, the first offset at which it was placed, and by whom.
     by_write: Vec<Option<(i64, &'a Operation)>>,
 }
 
-fn judge<'a>(log: &Object<'a>, findings: &mut Findings) -> Result<Coverage, Malformed> {
+fn judge<'a>(log: &'a Object<'a>, findings: &mut Findings) -> Result<Coverage, Malformed> {
     let appends = Writes::of(log, OpType::Append);
     let mut layout = Layout {
+        log,
         by_offset: FxHashMap::with_capacity_and_hasher(appends.all.len(), Default::default()),
         by_write: vec![None; appends.all.len()],
     };
@@ -147,9 +169,10 @@ impl<'a> Layout<'a> {
         if elsewhere != offset && appends.all[write].attempts == 1 {
             findings.report("duplicate", |kind| {
                 let (first, second) = (named(by), named(op));
+                let copies = times(offsets_of(self.log, value));
                 let text = format!(
-                    "{value} was appended once, but is at offset {elsewhere} for {first} and at \
-                     {offset} for {second}"
+                    "{value} appears {copies} in the log, but was appended once: it is at offset \
+                     {elsewhere} for {first} and at {offset} for {second}"
                 );
                 about(value, anomaly(kind, &[by, op], text))
             });
@@ -170,11 +193,12 @@ impl<'a> Layout<'a> {
             for entry in items(read)? {
                 offsets.push(log_entry(read, entry)?.0);
             }
-            if let Some(pair) = offsets.windows(2).find(|pair| pair[0] >= pair[1]) {
+            if let Some(at) = offsets.windows(2).position(|pair| pair[0] >= pair[1]) {
+                let entries = &items(read)?[at..at + 2];
                 findings.report("reordered", |kind| {
-                    let (name, first, second) = (named(read), pair[0], pair[1]);
+                    let (name, first, second) = (named(read), offsets[at], offsets[at + 1]);
                     let text = format!("{name} returned offset {first} and then {second}");
-                    anomaly(kind, &[read], text)
+                    showing(entries, anomaly(kind, &[read], text))
                 });
                 continue;
             }
@@ -251,10 +275,9 @@ fn judge_final_reads(
         due += usize::from(append.precedes(first));
         if append.precedes(first) && !held[place] {
             findings.report("lost", |kind| {
-                let (name, value, of_key) = (named(append), &append.input, log.of_key());
-                let text = format!(
-                    "{name} of {value} was acknowledged, but no final read{of_key} holds it"
-                );
+                let (value, of_key) = (&append.input, log.of_key());
+                let appended = acknowledged(append, "appending");
+                let text = format!("{appended}, but no final read{of_key} holds it");
                 about(value, anomaly(kind, &[append, first], text))
             });
         }

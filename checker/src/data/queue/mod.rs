@@ -11,9 +11,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::oracle::{
-    Coverage, Findings, Object, Witness, Writes, about, anomaly, answering, check_objects, items,
-    named, objects, replacing, without,
+    Coverage, Findings, Object, Witness, Writes, about, acknowledged, anomaly, answering,
+    check_objects, items, named, objects, replacing, without,
 };
+use crate::wording::times;
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
 
 pub(crate) const AT_LEAST_ONCE: Entry = Entry {
@@ -116,7 +117,10 @@ pub(crate) fn deliveries<'a>(queue: &Object<'a>) -> Result<Vec<Delivery<'a>>, Ma
 impl Checker for Promise {
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
         let judge = |queue: &Object<'_>, findings: &mut Findings| self.judge(queue, findings);
-        let findings = check_objects(subject, budget, FIFO.anomalies, judge)?;
+        let mut findings = check_objects(subject, budget, FIFO.anomalies, judge)?;
+        let is_unanswered =
+            |op: &Operation| op.op_type == OpType::Dequeue && op.outcome == Outcome::Unknown;
+        findings.total_losses(!subject.ops.iter().any(is_unanswered));
         Ok(findings.finish("no enqueue was acknowledged before the final drain"))
     }
 
@@ -149,22 +153,26 @@ impl Promise {
         }
         let mut delivered: Vec<Option<(Delivery<'_>, u32)>> = vec![None; enqueues.all.len()];
         let mut firsts = Vec::new();
-        for delivery in deliveries {
+        for &delivery in &deliveries {
             let Delivery { value, op, .. } = delivery;
             let Some(place) = enqueues.source(value, op, findings) else {
                 continue;
             };
             let enqueue = enqueues.all[place];
-            let (first, times) = delivered[place].get_or_insert((delivery, 0));
-            *times += 1;
-            if *times == 1 && enqueue.attempts == 1 && self == Promise::Fifo {
+            let (first, count) = delivered[place].get_or_insert((delivery, 0));
+            *count += 1;
+            if *count == 1 && enqueue.attempts == 1 && self == Promise::Fifo {
                 firsts.push((enqueue.op, delivery));
-            } else if *times > enqueue.attempts && self == Promise::AtLeastOnce {
+            } else if *count > enqueue.attempts && self == Promise::AtLeastOnce {
                 findings.count("repeated deliveries", 1);
-            } else if *times == enqueue.attempts + 1 {
+            } else if *count == enqueue.attempts + 1 {
                 findings.report("duplicate", |kind| {
                     let (one, other) = (named(first.op), named(op));
-                    let text = format!("{value} was delivered by {one}, and again by {other}");
+                    let copies = times(deliveries.iter().filter(|d| d.value == value).count());
+                    let text = format!(
+                        "{value} appears {copies} among the deliveries: {one} returned it, and \
+                         {other} returned it again"
+                    );
                     about(value, anomaly(kind, &[first.op, op], text))
                 });
             }
@@ -226,9 +234,9 @@ fn judge_losses(
     }
     for (_, enqueue) in missing.iter().skip(excuses) {
         findings.report("lost", |kind| {
-            let (name, value, count) = (named(enqueue.op), &enqueue.op.input, missing.len());
-            let mut text =
-                format!("{name} of {value} was acknowledged, but it was never delivered");
+            let (value, count) = (&enqueue.op.input, missing.len());
+            let enqueued = acknowledged(enqueue.op, "enqueuing");
+            let mut text = format!("{enqueued}, but it was never delivered");
             if excuses > 0 {
                 text += &format!(
                     "; {count} elements{of_key} are missing, and dequeues of unknown outcome \

@@ -2,19 +2,20 @@
 
 mod verify;
 
-use refute_history::{Category, Model, Nanos, OpType, Operation, Outcome, Value};
+use refute_history::{Category, Model, Nanos, OpType, Operation, Value};
 use rustc_hash::FxHashMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::data::bounds::{Sums, reading};
 use crate::data::no_lost_ack::NoLostAck;
-use crate::data::prefix::Prefix;
+use crate::data::prefix::{Prefix, offsets_of};
 use crate::data::queue::{Promise, deliveries};
 use crate::oracle::{
-    Coverage, Findings, Object, Witness, Writes, about, anomaly, answering, build, check_objects,
-    integer, items, log_entry, named, objects, replacing, requests,
+    Coverage, Findings, Object, Request, Witness, Writes, about, anomaly, answering, build,
+    check_objects, integer, items, log_entry, named, objects, replacing, requests,
 };
+use crate::wording::times;
 use crate::{
     Anomaly, Budget, Canary, Check, Checker, Decision, Entry, Malformed, Need, Subject,
     Verification,
@@ -28,8 +29,8 @@ pub(crate) const ENTRY: Entry = Entry {
         Category::Safety,
         Category::Durability,
     ],
-    catches: "a replayed request that took effect twice, got two different answers, or was \
-              acknowledged and had no effect",
+    catches: "a request that took effect twice, whether or not it was replayed, and one that got \
+              two different answers, or was acknowledged and had no effect",
     blind_spots: "a second effect that the data hides, as a true set does, or that is smaller \
                   than a counter's adds of unknown outcome; a counter's lost add, which `bounds` \
                   catches",
@@ -70,13 +71,7 @@ impl Checker for Idempotency {
         })?;
         if let Some(checker) = loss_checker(subject.model) {
             let losses = checker.check(subject, budget)?;
-            for lost in losses
-                .anomalies
-                .into_iter()
-                .filter(|anomaly| anomaly.kind == "lost")
-            {
-                findings.report("lost", |_| lost);
-            }
+            findings.adopt_losses(losses.anomalies);
             if let (Decision::Unknown, Some(reason)) = (losses.result, losses.reason) {
                 findings.cover("losses".to_owned(), Coverage::Undecided(reason));
             }
@@ -182,38 +177,27 @@ fn judge_answers(object: &Object<'_>, findings: &mut Findings) {
     }
 }
 
-/// Reports a replayed value that is in two places: two deliveries, offsets, or items of one read.
+/// Reports a request's value that is in two places: two deliveries, offsets, or items of one read.
 fn judge_copies<'a>(
     model: Model,
     object: &Object<'a>,
     writes: &Writes<'a>,
     findings: &mut Findings,
 ) -> Result<(), Malformed> {
-    let mut places: FxHashMap<&Value, (&Operation, i64, bool)> = FxHashMap::default();
+    // For each request: who first showed its value, where, and whether a repeat has been reported.
+    let mut firsts: Vec<Option<(&Operation, i64, bool)>> = vec![None; writes.all.len()];
     let mut meet = |value: &'a Value, op: &'a Operation, place: i64| {
-        let write = writes.place(value).map(|place| writes.all[place]);
-        let Some(write) = write.filter(|write| write.attempts > 1) else {
+        let Some(write) = writes.place(value) else {
             return;
         };
-        let (first, first_place, reported) = places.entry(value).or_insert((op, place, false));
+        let (first, first_place, reported) = firsts[write].get_or_insert((op, place, false));
         if model == Model::Set && first.op_id != op.op_id {
             (*first, *first_place) = (op, place);
         }
         if *first_place != place && !std::mem::replace(reported, true) {
             findings.report("repeated-effect", |kind| {
-                let (key, attempts) = (
-                    write.op.idempotency_key().unwrap_or_default(),
-                    write.attempts,
-                );
-                let shown = match first.op_id == op.op_id {
-                    true => format!("{} shows two copies", named(op)),
-                    false => format!("{} shows one copy, and {} another", named(first), named(op)),
-                };
-                let text = format!(
-                    "the {} of {value} was sent {attempts} times with the idempotency key \
-                     {key:?}, and took effect again: {shown}",
-                    write.op.op_type,
-                );
+                let write = writes.all[write];
+                let text = repeated(model, object, write, [first, op]);
                 about(value, anomaly(kind, &[write.op, first, op], text))
             });
         }
@@ -236,6 +220,47 @@ fn judge_copies<'a>(
     Ok(())
 }
 
+/// `69 appears twice in read #7 on n1, although its add was sent once`.
+fn repeated(
+    model: Model,
+    object: &Object<'_>,
+    write: Request<'_>,
+    [first, second]: [&Operation; 2],
+) -> String {
+    let value = &write.op.input;
+    let (copies, place) = match model {
+        Model::Queue => {
+            let all = deliveries(object).unwrap_or_default();
+            let copies = all.iter().filter(|delivery| delivery.value == value);
+            (copies.count(), "among the deliveries".to_owned())
+        }
+        Model::Log => (offsets_of(object, value), "in the log".to_owned()),
+        _ => {
+            let held = items(second).unwrap_or_default().iter();
+            let copies = held.filter(|item| *item == value);
+            (copies.count(), format!("in {}", named(second)))
+        }
+    };
+    let sent = match (write.attempts, write.op.idempotency_key()) {
+        (0, _) => "failed".to_owned(),
+        (1, _) | (_, None) => "was sent once".to_owned(),
+        (attempts, Some(key)) => {
+            let attempts = times(attempts as usize);
+            format!("was sent {attempts} with the one idempotency key {key:?}")
+        }
+    };
+    let (copies, request) = (times(copies), write.op.op_type);
+    let mut text = format!("{value} appears {copies} {place}, although its {request} {sent}");
+    if first.op_id != second.op_id {
+        text += &format!(
+            ": {} shows one copy, and {} another",
+            named(first),
+            named(second)
+        );
+    }
+    text
+}
+
 /// The increments or the decrements that may have happened, if no request counts twice.
 fn once_each(counter: &Object<'_>, part: fn(i128, i128) -> i128) -> Result<Sums, Malformed> {
     let mut amounts = Vec::new();
@@ -251,10 +276,6 @@ fn judge_counter(counter: &Object<'_>, findings: &mut Findings) -> Result<(), Ma
         once_each(counter, i128::max)?,
         once_each(counter, i128::min)?,
     );
-    let mut adds = counter.all(OpType::Add);
-    if !adds.any(|add| add.outcome != Outcome::Fail && add.idempotency_key().is_some()) {
-        return Ok(());
-    }
     for read in counter.ok(OpType::Read) {
         let (value, low, high) = (
             reading(read)?,

@@ -36,13 +36,12 @@ pub(super) fn verify(witness: Witness<'_>, write: OpType) -> Proof {
             let mut writes = witness
                 .possible(request, write)
                 .filter(|op| op.input == request.input);
-            let key = request
-                .idempotency_key()
-                .ok_or("the write has no idempotency key")?;
-            require(
-                writes.all(|op| op.idempotency_key() == Some(key)),
-                "two requests wrote it",
-            )?;
+            let key = request.idempotency_key();
+            let is_attempt = |op: &Operation| {
+                op.op_id == request.op_id || (key.is_some() && op.idempotency_key() == key)
+            };
+            require(request.op_type == write, "the request is no write")?;
+            require(writes.all(is_attempt), "two requests wrote it")?;
             let mut places = BTreeSet::new();
             for op in [witness.op(1)?, witness.op(2)?] {
                 let shows = op.is_ok() && [Read, Dequeue, Drain].contains(&op.op_type);

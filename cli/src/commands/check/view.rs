@@ -60,21 +60,23 @@ fn rest(count: usize) -> Option<String> {
 }
 
 fn witness(history: &History, subject: Subject<'_>, anomaly: &Anomaly) -> Vec<String> {
-    let described = anomaly.witness.iter().take(LISTED).filter_map(|&id| {
+    let listed = anomaly.witness.iter().take(LISTED).filter_map(|&id| {
         // Ids mostly rise, and a scan of a long history for each one would be felt.
         let sorted = history.ops.binary_search_by_key(&id, |op| op.op_id).ok();
-        let op =
-            &history.ops[sorted.or_else(|| history.ops.iter().position(|op| op.op_id == id))?];
+        Some(&history.ops[sorted.or_else(|| history.ops.iter().position(|op| op.op_id == id))?])
+    });
+    let listed: Vec<_> = listed.collect();
+    let in_question = wording::in_question(anomaly, &listed);
+    let described = listed.iter().map(|op| {
+        let id = op.op_id;
         let line = (history.timeline == Timeline::Nanos)
             .then(|| history.line_of(id))
             .flatten();
         let line = line
             .map(|line| format!(", line {line}"))
             .unwrap_or_default();
-        Some(format!(
-            "op {id}{line}, {}",
-            wording::operation(subject, op)
-        ))
+        let told = wording::operation_showing(subject, op, &in_question);
+        format!("op {id}{line}, {told}")
     });
     let doubt = (anomaly.verification == Verification::Unverified)
         .then(|| "(the second check of this witness ran out of budget)".to_owned());

@@ -1,8 +1,15 @@
 //! Times, values and operations in words, so that every checker's explanations read alike.
 
+mod abridge;
+mod focus;
+
 use refute_history::{NEVER, Nanos, OpType, Operation, Outcome, Timeline, Value};
 
 use crate::Subject;
+#[doc(hidden)]
+pub use abridge::{abridged, copies, outside_number};
+#[doc(hidden)]
+pub use focus::in_question;
 
 /// A longer value is cut: a sentence must stay readable, and the witness has the rest.
 const VALUE_CHARS: usize = 80;
@@ -26,18 +33,31 @@ pub fn time(subject: Subject<'_>, ts: Nanos) -> String {
 
 /// A value as JSON, with its middle left out if it is long.
 pub fn value(value: &Value) -> String {
-    let text = value.to_string();
-    let length = text.chars().count();
-    if length <= VALUE_CHARS {
-        return text;
+    value_showing(value, &[])
+}
+
+/// Like [`value`], but the elements of `focus` are never left out.
+pub(crate) fn value_showing(value: &Value, focus: &[Value]) -> String {
+    abridged(value, focus, VALUE_CHARS)
+}
+
+/// `once`, `twice`, `3 times`.
+#[doc(hidden)]
+pub fn times(count: usize) -> String {
+    match count {
+        1 => "once".to_owned(),
+        2 => "twice".to_owned(),
+        _ => format!("{count} times"),
     }
-    let start = text.chars().take(VALUE_CHARS / 4);
-    let end = text.chars().skip(length - 3 * VALUE_CHARS / 4);
-    start.chain(['…']).chain(end).collect()
 }
 
 /// What was asked for: `read`, `write 4`, `cas 1 → 2`.
 pub fn request(op: &Operation) -> String {
+    request_showing(op, &[])
+}
+
+fn request_showing(op: &Operation, focus: &[Value]) -> String {
+    let value = |value| value_showing(value, focus);
     match (op.op_type, &op.input, op.input.as_list()) {
         (OpType::Cas, _, Some([old, new])) => format!("cas {} → {}", value(old), value(new)),
         (op_type, Value::Null, _) => op_type.to_string(),
@@ -45,8 +65,9 @@ pub fn request(op: &Operation) -> String {
     }
 }
 
-/// A whole operation: `process 3: read on key "k" returned 4 (1.20 s to 1.25 s, on n2)`.
-pub fn operation(subject: Subject<'_>, op: &Operation) -> String {
+/// A request and what came of it: `read on key "k" returned 4`. It shows all of `focus` that it has.
+#[doc(hidden)]
+pub fn exchange(op: &Operation, focus: &[Value]) -> String {
     use OpType::{Dequeue, Get, Read};
     let key = match &op.key {
         Value::Null => String::new(),
@@ -54,18 +75,29 @@ pub fn operation(subject: Subject<'_>, op: &Operation) -> String {
     };
     let answers = !op.output.is_null() || matches!(op.op_type, Read | Get | Dequeue);
     let result = match op.outcome {
-        Outcome::Ok if answers => format!("returned {}", value(&op.output)),
+        Outcome::Ok if answers => format!("returned {}", value_showing(&op.output, focus)),
         Outcome::Ok => "succeeded".to_owned(),
         Outcome::Fail if op.is_mismatch() => "found another value".to_owned(),
         Outcome::Fail => "failed".to_owned(),
         Outcome::Unknown => "has an unknown outcome".to_owned(),
     };
+    format!("{}{key} {result}", request_showing(op, focus))
+}
+
+/// A whole operation: `process 3: read on key "k" returned 4 (1.20 s to 1.25 s, on n2)`.
+pub fn operation(subject: Subject<'_>, op: &Operation) -> String {
+    operation_showing(subject, op, &[])
+}
+
+/// Like [`operation`], but the elements of `focus` are never left out.
+#[doc(hidden)]
+pub fn operation_showing(subject: Subject<'_>, op: &Operation, focus: &[Value]) -> String {
     let began = time(subject, op.invoke_ts);
     let span = match op.latest() {
         NEVER => format!("from {began}"),
         _ => format!("{began} to {}", time(subject, op.complete_ts)),
     };
     let node = op.node_seen.as_ref().map(|node| format!(", on {node}"));
-    let (process, request, node) = (op.process_id, request(op), node.unwrap_or_default());
-    format!("process {process}: {request}{key} {result} ({span}{node})")
+    let (process, node) = (op.process_id, node.unwrap_or_default());
+    format!("process {process}: {} ({span}{node})", exchange(op, focus))
 }
