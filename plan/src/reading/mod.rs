@@ -37,6 +37,7 @@ pub(crate) fn read(source: &[u8], diagnostics: &mut Diagnostics) -> Option<(Plan
     let is_unknown = |text: &str| !(1..=latest).any(|known| known.to_string() == text);
     if let Some(version) = root
         .get("version")
+        .map(lone_item)
         .filter(|version| version.text().is_some_and(is_unknown))
     {
         let message = "this plan is in a version of the format that this Refute cannot read";
@@ -52,6 +53,14 @@ pub(crate) fn read(source: &[u8], diagnostics: &mut Diagnostics) -> Option<(Plan
     let plan = serde_json::from_value(canonical)
         .map_err(|error| diagnostics.error(Spot::START, error.to_string(), hint));
     Some((plan.ok()?, root))
+}
+
+/// The reader takes a list of one for its item, so `[3]` is a version too.
+fn lone_item(node: &Node) -> &Node {
+    match &node.content {
+        Content::List(items) if items.len() == 1 => lone_item(&items[0]),
+        _ => node,
+    }
 }
 
 /// Why a file cannot be read any further.

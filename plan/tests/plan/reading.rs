@@ -176,6 +176,12 @@ fn each_mistake_has_its_line_and_a_hint() {
         ("nodes: 3", "leader: ! grep x y", "as a tag", "quotes"),
         ("nodes: 3", "nodes: *three", "not valid YAML", "anchor"),
         ("version: 1", "version: 3", "version of the format", "newer"),
+        (
+            "version: 1",
+            "version: [3]",
+            "version of the format",
+            "newer",
+        ),
         ("name: etcd-reads", "name: a\0b", "NUL", "text"),
     ];
     for (right, wrong, message, hint) in cases {
