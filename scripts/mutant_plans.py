@@ -57,7 +57,7 @@ FAULTS: dict[str, dict[str, Any]] = {
     "io-error": {"path": "log", "calls": ["write", "fsync"]},
     "io-delay": {"path": "log", "calls": ["fsync"], "by": "200ms"},
     "truncate": {"path": "log"},
-    "memory": {"limit": "64KiB"},
+    "memory": {"limit": "2MiB"},
 }
 FIRST_FAULT_MS, FAULT_MS, GAP_MS, RECOVERY_MS = 600, 400, 200, 1000
 

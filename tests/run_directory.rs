@@ -51,6 +51,22 @@ fn a_run_and_a_soak_of_format_1_are_still_judged_the_same() {
         .exited(1)
         .json();
     assert_eq!(verdicts(&run), ["PASS-smoke", "FAIL-reproducible"]);
+    let audit = run["scenarios"][0]["trials"][0]["audit"]
+        .as_array()
+        .unwrap();
+    let row = |question| {
+        audit
+            .iter()
+            .find(|row| row["question"] == question)
+            .unwrap()
+    };
+    let harness = row("the harness was sound");
+    assert_eq!(harness["holds"], Value::Null);
+    assert_eq!(
+        harness["measured"],
+        "not recorded: whether a client crashed"
+    );
+    assert_eq!(row("something was at stake")["holds"], true);
     let soak = fixture("soak-1")
         .refute(&["report", "run", "--json"])
         .exited(0)

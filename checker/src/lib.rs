@@ -20,5 +20,7 @@ pub use catalogue::{CHECKERS, Entry, find};
 pub use check::{
     Anomaly, Canary, Check, Checker, Decision, Edge, Malformed, Measure, Subject, Verification,
 };
+#[doc(hidden)]
+pub use data::final_reads::{FinalReads, Progress};
 pub use examine::{CanaryResult, examine, try_canary};
 pub use refute_history::Need;

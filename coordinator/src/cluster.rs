@@ -75,6 +75,7 @@ impl Recipe {
             // A checker that rejects an empty file has caught nothing.
             CheckStep::PlantCanary => format!("({}\n) >{canary} && test -s {canary}", on(&history)),
             CheckStep::OnCanary => on(&canary),
+            CheckStep::OnNothing => format!("({}\n) 2>&1 >/dev/null", on(&"/dev/null".to_owned())),
         })
     }
 }

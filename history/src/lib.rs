@@ -2,6 +2,7 @@
 //!
 //! Nothing here concludes anything about the system under test.
 
+mod access;
 mod category;
 mod evidence;
 pub mod formats;
@@ -16,13 +17,15 @@ pub mod text;
 pub mod units;
 mod value;
 
+#[doc(hidden)]
+pub use access::Access;
 pub use category::Category;
 pub use evidence::{Bound, Evidence, Side};
 pub use model::{Model, OpType};
 pub use need::Need;
 pub use observations::{
-    CommandCheck, CommandOutcome, FaultRecord, Interval, LeaderSample, NodeChange, NodeEvent,
-    Observations, SentSignal, Timeline,
+    ClientRoute, CommandCheck, CommandOutcome, FaultRecord, Interval, LeaderSample, NodeChange,
+    NodeEvent, Observations, SentSignal, Timeline,
 };
 pub use operation::{NEVER, Nanos, Operation, Outcome, RequestTags, Tally};
 pub use options::{OptionError, Options, nearest, parse_options};

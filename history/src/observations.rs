@@ -57,6 +57,15 @@ pub struct FaultRecord {
     /// Pairs in which traffic from the second to the first was hit.
     pub cut: Vec<(String, String)>,
     pub signal: Option<SentSignal>,
+    /// When the agents were told to apply it, and to lift it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub due: Option<Interval>,
+    /// By how much it began later than the plan says, and why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub late: Option<String>,
+    /// Where it stops whole nodes: the ports on which some other process served on them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub foreign_ports: Vec<(String, u16)>,
     /// From the first agent starting to apply it to the last one finishing.
     pub applied: Option<Interval>,
     /// From the first agent starting to undo it to the last one finishing.
@@ -152,6 +161,17 @@ pub enum NodeChange {
         /// A fault or the end of the trial asked for it.
         asked: bool,
     },
+}
+
+crate::named_enum! {
+    /// Where a node's clients send their requests, as far as Refute can see.
+    ClientRoute {
+        /// To their own node alone, which no network fault cuts them off from.
+        OwnNode = "own-node",
+        AnyNode = "any-node",
+        /// They are programs, whose `fail` may or may not have left them.
+        Unseen = "unseen",
+    }
 }
 
 /// One answer to "are you the leader?".

@@ -49,6 +49,8 @@ pub struct Operation {
     pub fault_epoch: u32,
     /// One of the reads that follow the last heal. Files from elsewhere rarely mark them.
     pub is_final: bool,
+    /// It failed before it left the client, as when no connection could be made.
+    pub never_sent: bool,
     pub tags: Option<Box<RequestTags>>,
 }
 
@@ -81,6 +83,7 @@ impl Operation {
             node_seen: None,
             fault_epoch: 0,
             is_final: false,
+            never_sent: false,
             tags: None,
         }
     }

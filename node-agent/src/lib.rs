@@ -9,6 +9,7 @@ mod homes;
 mod inside;
 mod lease;
 pub mod link;
+mod listeners;
 mod node;
 mod policy;
 mod programs;

@@ -47,6 +47,20 @@ impl FaultKind {
         matches!(self, DiskFull(_) | IoError { .. } | Memory { .. })
     }
 
+    /// Whether it ends programs of the node, which are started again at its heal.
+    pub fn ends_programs(&self) -> bool {
+        use FaultKind::*;
+        matches!(self, Kill { .. } | Restart { .. } | PowerLoss(_))
+    }
+
+    /// Whether it ends or freezes every program of the node.
+    pub fn stops_whole_node(&self) -> bool {
+        match self {
+            FaultKind::Kill { process, .. } | FaultKind::Pause { process } => process.is_none(),
+            _ => self.ends_programs(),
+        }
+    }
+
     /// Whether it damages the node's files, so that a correct node may refuse to start.
     pub fn damages_files(&self) -> bool {
         matches!(self, FaultKind::Bitflip { .. } | FaultKind::Truncate { .. })

@@ -37,6 +37,9 @@ pub struct TrialSpec {
     pub duration: Period,
     /// In order of `at`. Empty for a control.
     pub schedule: Vec<Scheduled>,
+    /// Of the plan's format.
+    #[serde(default)]
+    pub plan_version: u32,
 }
 
 /// One injection of one of the scenario's faults.
@@ -78,6 +81,22 @@ pub struct GroupSpec {
     pub leader: Option<Step>,
 }
 
+/// How long a node may take to become ready or to settle, unless the plan says.
+const DEFAULT_READY_TIMEOUT: Period = Period::from_millis(30_000);
+
+impl GroupSpec {
+    pub fn ready_timeout(&self) -> Period {
+        let given = self.ready.as_ref().and_then(|ready| ready.timeout);
+        given.unwrap_or(DEFAULT_READY_TIMEOUT)
+    }
+
+    /// How long a node may take to settle after the last heal.
+    pub fn settle_timeout(&self) -> Period {
+        let given = self.settle.as_ref().and_then(|settle| settle.timeout);
+        given.unwrap_or_else(|| self.ready_timeout())
+    }
+}
+
 /// The fewest seeds that can earn the hardening tier's pass.
 pub(crate) const USUAL_SEEDS: u64 = 3;
 
@@ -110,6 +129,7 @@ impl Plan {
                 Purpose::Control => Vec::new(),
                 _ => scenario.schedule(seed),
             },
+            plan_version: self.version(),
         }
     }
 

@@ -156,6 +156,8 @@ pub enum CheckStep {
     OnHistory,
     PlantCanary,
     OnCanary,
+    /// On an empty history, keeping only its standard error.
+    OnNothing,
 }
 
 #[derive(Clone, Debug)]

@@ -165,6 +165,7 @@ fn encode_operations(ops: &[Operation]) -> wire::Operations {
             send_lag_ns: op.send_lag,
             node_seen: (std::mem::replace(&mut last_node, node) != node).then(|| node.to_owned()),
             is_final: op.is_final,
+            never_sent: op.never_sent,
             idempotency_key: op.idempotency_key().map(str::to_owned),
             tenant: op.tenant().map(str::to_owned),
         }
@@ -206,6 +207,7 @@ fn decode_operations(batch: wire::Operations) -> Result<Vec<Operation>, LinkErro
             send_lag: op.send_lag_ns,
             node_seen: node_seen.clone(),
             is_final: op.is_final,
+            never_sent: op.never_sent,
             tags: (tags != RequestTags::default()).then(|| Box::new(tags)),
             ..Operation::invoked(0, op.process_id, op_type, op.invoke_ns)
         });
@@ -229,6 +231,7 @@ mod tests {
             send_lag: 3,
             node_seen: Some("n1".into()),
             is_final: true,
+            never_sent: true,
             tags: Some(Box::new(RequestTags {
                 idempotency_key: Some("i".into()),
                 tenant: Some("t".into()),

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use refute_history::units::Period;
-use refute_history::{CommandOutcome, Interval, Model, Nanos};
+use refute_history::{ClientRoute, CommandOutcome, Interval, Model, Nanos};
 use refute_plan::{FaultKind, GroupSpec, Injection, Member, Selector, Step, Vars, Workload};
 use serde::{Deserialize, Serialize};
 
@@ -53,6 +53,15 @@ pub enum Request {
     Load {
         start_ns: Nanos,
     },
+    /// Keeps a load that is running going until then.
+    ExtendLoad {
+        until_ns: Nanos,
+    },
+    /// Has the clients read each key before they overwrite it, from the moment of a heal on.
+    AnnounceHeal {
+        at_ns: Nanos,
+        is_last: bool,
+    },
     /// Runs a command of the plan's. Answers `CommandOutcome`.
     Run {
         step: Step,
@@ -72,6 +81,10 @@ pub enum Request {
     Lift {
         fault: u64,
     },
+    /// Answers the TCP ports on which something other than the node's processes serves.
+    ForeignPorts,
+    /// Has each client try one write after the load. Answers [`Loaded`].
+    TryWrites,
     /// Answers [`Loaded`].
     FinalReads {
         keys: Vec<UsedKey>,
@@ -101,12 +114,18 @@ impl Request {
 
     /// Whether it comes many times a second, and would drown a trace.
     pub(crate) fn is_polled(&self) -> bool {
-        matches!(self, Request::IsLeader | Request::Locate)
+        matches!(
+            self,
+            Request::IsLeader | Request::Locate | Request::ExtendLoad { .. }
+        )
     }
 
     /// Whether its answer counts only once all that the agent recorded before it has arrived.
     pub fn waits_for_records(&self) -> bool {
-        matches!(self, Request::EndRound | Request::Close)
+        matches!(
+            self,
+            Request::FinalReads { .. } | Request::EndRound | Request::Close
+        )
     }
 }
 
@@ -222,6 +241,15 @@ pub struct Loaded {
     pub unsent: u64,
     /// What a driver or a client program did wrong.
     pub broken: Option<String>,
+    /// When the round's last acknowledged write was sent.
+    #[serde(default)]
+    pub last_write_ns: Option<Nanos>,
+    /// How often a client program has crashed in the round, and the error of the first.
+    #[serde(default)]
+    pub crashes: Option<(u64, String)>,
+    /// Absent on a node without clients.
+    #[serde(default)]
+    pub route: Option<ClientRoute>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

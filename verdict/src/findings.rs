@@ -1,6 +1,6 @@
 //! Turns each kind of violation into a finding, with what came of trying to refute it.
 
-use refute_checker::Verification;
+use refute_checker::{FinalReads, Verification};
 use refute_plan::{FaultKind, Purpose, Scenario};
 
 use crate::reproduce::reproduce;
@@ -150,6 +150,7 @@ fn control(scenario: &Scenario, trials: &Trials<'_>, violation: &Violation) -> (
 fn rules_out(control: &JudgedTrial, violation: &Violation) -> bool {
     let mut checks = control.result.checks.iter();
     let decided = match &violation.checker {
+        Some(name) if name == FinalReads::NAME => control.could_have_failed,
         Some(name) => checks.any(|c| &c.checker == name && c.check.result != Decision::Unknown),
         None => true,
     };

@@ -4,9 +4,11 @@
 //! record's history, and [`judge_run`] makes a [`RunResult`] of the judged trials.
 
 mod assignment;
+mod catch_up;
 mod claims;
 mod compare;
 mod coverage;
+mod failed_start;
 mod findings;
 mod next;
 mod record;
@@ -22,6 +24,8 @@ mod trials;
 mod words;
 
 pub use assignment::{planned_seeds, planned_trials};
+#[doc(hidden)]
+pub use catch_up::CatchUp;
 pub use compare::*;
 pub use next::next;
 pub use record::*;

@@ -18,13 +18,13 @@ pub fn next(
 ) -> Option<TrialSpec> {
     assign(plan, selection, &[]).iter().find_map(|assignment| {
         let scenario = assignment.scenario;
-        let (seed, purpose) = next_of(assignment, &Trials::of(&scenario.name, done))?;
+        let (seed, purpose) = next_of(assignment, &Trials::planned(plan, scenario, done))?;
         Some(plan.trial(scenario, seed, purpose, overrides))
     })
 }
 
 fn next_of(assignment: &Assignment<'_>, trials: &Trials<'_>) -> Option<(u64, Purpose)> {
-    if trials.is_hopeless() {
+    if trials.hopeless().is_some() {
         return None;
     }
     if let Some(&seed) = trials.untried(&assignment.own).first() {

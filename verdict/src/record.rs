@@ -2,12 +2,15 @@
 //! judged again without the cluster.
 
 use refute_history::units::Period;
-use refute_history::{CommandOutcome, Nanos, Observations, named_enum};
+use refute_history::{ClientRoute, CommandOutcome, Nanos, Observations, named_enum};
 use refute_plan::{Purpose, Scenario, Scheduled};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub const TRIAL_FORMAT: u32 = 1;
+
+/// The [`Seen::revision`] of the trials that this release runs.
+pub const SEEN_REVISION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct TrialRecord {
@@ -64,6 +67,9 @@ pub struct StoredFile {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Seen {
+    /// Which proofs the executor gathered. In 0 it did not note crashes of clients or unsent
+    /// requests, have clients read first, try writes after the load, or repeat final reads.
+    pub revision: u32,
     pub observations: Observations,
     /// Why the trial is not whole, the first cause first. Empty if it is.
     pub problems: Vec<Problem>,
@@ -78,10 +84,25 @@ pub struct Seen {
     pub hosts: Vec<HostHealth>,
     /// The operations that `rate` called for and no client was free to send.
     pub unsent_ops: u64,
+    /// One for each node on which a client program ended unasked.
+    pub client_crashes: Vec<ClientCrashes>,
+    pub client_route: Option<ClientRoute>,
+    /// When the clients began to try writes after the load, if none had succeeded since the last heal.
+    pub writes_tried_ts: Option<Nanos>,
+    /// In a soak, how many keys of an earlier round the final reads were to read again.
+    pub reread_keys: u64,
     /// What the inspection found afterwards that was not there before.
     pub residue: Vec<String>,
     /// The programs that the nodes ran.
     pub programs: Vec<Program>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientCrashes {
+    pub node: String,
+    pub count: u64,
+    /// How the first one ended, with its last words.
+    pub first: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -113,6 +134,11 @@ pub struct Phase {
     pub took_ms: u64,
 }
 
+impl Phase {
+    /// The first phase that depends on the workload.
+    pub const CONNECT: &str = "connect";
+}
+
 /// Whether a node was ready and settled again after the last heal.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Recovery {
@@ -127,10 +153,18 @@ pub struct Recovery {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StepRecord {
-    /// The plan's key: `up`, `setup`, `init` or `down`.
+    /// The plan's key: `up`, `setup`, `init` or `down`; or a step of a `command` checker.
     pub key: String,
     pub node: Option<String>,
     pub outcome: CommandOutcome,
+}
+
+/// The outcomes of these two have the checker's `run` as their command.
+impl StepRecord {
+    /// A checker that rejected the history, run again on an empty one.
+    pub const CHECKER_ON_NOTHING: &str = "checker on an empty history";
+    /// A checker's `canary` that printed no history.
+    pub const FAILED_CANARY: &str = "canary of the checker";
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

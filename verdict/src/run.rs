@@ -31,7 +31,7 @@ pub(crate) fn judge_assigned(
 ) -> RunResult {
     let (mut scenarios, mut found, mut unrun) = (Vec::new(), Vec::new(), Vec::new());
     for assignment in assignments {
-        let trials = Trials::of(&assignment.scenario.name, all);
+        let trials = Trials::planned(plan, assignment.scenario, all);
         scenarios.push(judge_scenario(run, assignment, &trials));
         found.extend(findings(run, assignment.scenario, &trials));
         unrun.extend(not_run(run, assignment, &trials));

@@ -1,5 +1,6 @@
 //! The verdict table, and how a verdict counts once the plan's `expect` is held against it.
 
+use refute_checker::find;
 use refute_plan::{Expect, Expected, Purpose, Scenario};
 
 use crate::assignment::Assignment;
@@ -184,7 +185,13 @@ fn unjudged(assignment: &Assignment<'_>, trials: &Trials<'_>) -> ScenarioResult 
             fault_types.push(name.to_owned());
         }
     }
-    let checkers = scenario.checker_options().into_iter();
+    let named = scenario.checker_options().into_iter().map(|(name, _)| name);
+    let mut checkers: Vec<String> = named.collect();
+    // Version 2 may have added the model's default.
+    let mut ran = trials.all.iter().flat_map(|trial| &trial.result.checks);
+    let is_implied = |name: &String| find(name).is_some() && !checkers.contains(name);
+    let implied = ran.find(|check| is_implied(&check.checker));
+    checkers.extend(implied.map(|check| check.checker.clone()));
     ScenarioResult {
         name: scenario.name.clone(),
         falsifies: scenario.falsifies.clone(),
@@ -196,11 +203,11 @@ fn unjudged(assignment: &Assignment<'_>, trials: &Trials<'_>) -> ScenarioResult 
         surface: scenario.surface.clone(),
         hypotheses: scenario.hypotheses.clone(),
         model: scenario.model,
-        checkers: checkers.map(|(name, _)| name).collect(),
+        checkers,
         fault_types,
         seeds: assignment.own.clone(),
         notes: notes(trials),
-        trials: trials.0.iter().map(|t| t.result.clone()).collect(),
+        trials: trials.all.iter().map(|t| t.result.clone()).collect(),
     }
 }
 
@@ -232,10 +239,7 @@ pub(crate) fn not_run(
     assignment: &Assignment<'_>,
     trials: &Trials<'_>,
 ) -> Vec<NotRun> {
-    let unfinished = match trials.is_hopeless() {
-        true => "the system did not start under the first seed".to_owned(),
-        false => why_unfinished(run),
-    };
+    let unfinished = trials.hopeless().unwrap_or_else(|| why_unfinished(run));
     let narrowed = assignment.why_left_out.clone();
     let lacking = "the merge lacks its shard".to_owned();
     let groups = [

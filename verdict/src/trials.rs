@@ -1,25 +1,42 @@
 //! The trials of one scenario, and the questions that both `next` and the verdict put to them.
 
-use refute_plan::Purpose;
+use refute_plan::{Plan, Purpose, Scenario};
 
-use crate::JudgedTrial;
+use crate::failed_start::reason_to_skip;
 use crate::trial::Violation;
+use crate::{JudgedTrial, ProblemKind};
 
-pub(crate) struct Trials<'a>(pub Vec<&'a JudgedTrial>);
+pub(crate) struct Trials<'a> {
+    pub all: Vec<&'a JudgedTrial>,
+    /// Why the scenario gets no trial, after what another scenario has shown.
+    skipped: Option<String>,
+}
 
 impl<'a> Trials<'a> {
-    pub fn of(scenario: &str, all: &'a [JudgedTrial]) -> Trials<'a> {
-        Trials(all.iter().filter(|t| t.scenario == scenario).collect())
+    pub fn of(scenario: &str, done: &'a [JudgedTrial]) -> Trials<'a> {
+        Trials {
+            all: done.iter().filter(|t| t.scenario == scenario).collect(),
+            skipped: None,
+        }
+    }
+
+    /// The same, for a run in which the scenario's trials follow those of others.
+    pub fn planned(plan: &Plan, scenario: &Scenario, done: &'a [JudgedTrial]) -> Trials<'a> {
+        let mut trials = Trials::of(&scenario.name, done);
+        if trials.all.is_empty() {
+            trials.skipped = reason_to_skip(plan, scenario, done);
+        }
+        trials
     }
 
     pub fn with(&self, purpose: Purpose) -> impl Iterator<Item = &'a JudgedTrial> + Clone {
-        let all = self.0.iter().copied();
+        let all = self.all.iter().copied();
         all.filter(move |trial| trial.result.purpose == purpose)
     }
 
     /// Those that count towards a verdict.
     pub fn counting(&self) -> impl Iterator<Item = &'a JudgedTrial> + Clone {
-        let all = self.0.iter().copied();
+        let all = self.all.iter().copied();
         all.filter(|trial| trial.result.purpose.counts())
     }
 
@@ -57,8 +74,14 @@ impl<'a> Trials<'a> {
             .collect()
     }
 
-    /// The system has never started, so another seed would only wait for the same failure.
-    pub fn is_hopeless(&self) -> bool {
-        !self.0.is_empty() && self.0.iter().all(|trial| trial.could_not_start())
+    /// Why another seed would only wait for the same failed start, if it would.
+    pub fn hopeless(&self) -> Option<String> {
+        let never_started = self.all.iter().all(|trial| trial.could_not_start());
+        let first = self.all.first().filter(|_| never_started);
+        let own = first.map(|first| match first.has_problem(ProblemKind::Client) {
+            true => "the clients did not work under the first seed".to_owned(),
+            false => "the system did not start under the first seed".to_owned(),
+        });
+        own.or_else(|| self.skipped.clone())
     }
 }

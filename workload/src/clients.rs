@@ -1,9 +1,11 @@
 //! The clients of one node, through a trial's phases.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use refute_history::ClientRoute;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
@@ -12,7 +14,7 @@ use crate::driver::Miss;
 use crate::generators::{final_read, usual_mix};
 use crate::recorder::{FLUSH_EVERY, Recorder, nanos, now};
 use crate::worker::{Site, Worker};
-use crate::{ClientError, Endpoint, LoadSpec, Sink, UsedKey, drivers};
+use crate::{ClientError, Cues, Endpoint, LoadSpec, Sink, UsedKey, drivers};
 
 /// A cluster that is ready may still be electing the leaders of what is being created.
 const INITIALISE_LIMIT: Duration = Duration::from_secs(30);
@@ -30,6 +32,15 @@ pub struct LoadSummary {
     /// Operations that the rate called for, and that were never sent.
     pub unsent: u64,
     pub broken: Option<ClientError>,
+}
+
+/// What the clients have met with since they connected.
+#[derive(Clone, Debug)]
+pub struct ClientReport {
+    pub last_write_ns: Option<i64>,
+    /// How often a client program has crashed, and the error of the first.
+    pub crashes: Option<(u64, String)>,
+    pub route: ClientRoute,
 }
 
 /// Dropping it closes the connections and kills the client programs.
@@ -50,7 +61,25 @@ impl Clients {
                 return Err(site.safe_to_show(miss.message()));
             }
         }
+        // A program that has ended before its first request would do so all through the load.
+        if let Some(complaint) = site.driver.complaint() {
+            return Err(site.safe_to_show(&complaint.to_string()));
+        }
         Ok(Clients { site, workers })
+    }
+
+    #[doc(hidden)]
+    pub fn cues(&self) -> Cues {
+        self.site.cues.clone()
+    }
+
+    #[doc(hidden)]
+    pub fn report(&self) -> ClientReport {
+        ClientReport {
+            last_write_ns: self.workers.iter().filter_map(|w| w.last_write_ts).max(),
+            crashes: self.site.driver.crashes(),
+            route: self.site.driver.route(),
+        }
     }
 
     /// Runs the load from `start_ns` on the monotonic clock, for its duration or until `stop`,
@@ -70,15 +99,33 @@ impl Clients {
             let complaint = self.site.driver.complaint();
             broken = complaint.map(|error| self.site.safe_to_show(&error.to_string()));
         }
-        let keys = self.workers.iter().flat_map(|w| w.script.used_keys());
         LoadSummary {
-            keys: BTreeSet::from_iter(keys).into_iter().collect(),
+            keys: self.used_keys(),
             unsent: self.workers.iter().map(|worker| worker.unsent).sum(),
             broken,
         }
     }
 
-    /// Reads every key, for every tenant, until each read succeeds or `deadline` has passed.
+    /// Has each client send one more write, to show whether the system takes writes again.
+    #[doc(hidden)]
+    pub async fn try_writes(&mut self, sink: &Sink, stop: CancellationToken) -> LoadSummary {
+        let write = |mut worker: Worker, recorder: Recorder, stop: CancellationToken| async move {
+            worker.try_write(&recorder, &stop).await;
+            worker
+        };
+        LoadSummary {
+            broken: self.drive(sink, &stop, write).await,
+            keys: self.used_keys(),
+            unsent: 0,
+        }
+    }
+
+    fn used_keys(&self) -> Vec<UsedKey> {
+        let keys = self.workers.iter().flat_map(|w| w.script.used_keys());
+        BTreeSet::from_iter(keys).into_iter().collect()
+    }
+
+    /// Reads every key, for every tenant, until each read succeeds or none has for `deadline`.
     pub async fn final_reads(
         &mut self,
         keys: &[UsedKey],
@@ -94,13 +141,19 @@ impl Clients {
         }
         reads.retain(|read| self.site.driver.offers(read.op_type));
         let reads = Arc::new(Mutex::new(reads.into_iter()));
-        let end = now().saturating_add(nanos(deadline));
+        let from_now = move || now().saturating_add(nanos(deadline));
+        let end = Arc::new(AtomicI64::new(from_now()));
         let read = |mut worker: Worker, recorder: Recorder, stop: CancellationToken| {
-            let reads = reads.clone();
+            let (reads, end) = (reads.clone(), end.clone());
             let next = move || reads.lock().unwrap_or_else(PoisonError::into_inner).next();
             async move {
                 while let Some(request) = next() {
-                    worker.insist(request, end, &recorder, &stop).await;
+                    if worker
+                        .insist(request, end.load(Relaxed), &recorder, &stop)
+                        .await
+                    {
+                        end.store(from_now(), Relaxed);
+                    }
                 }
                 worker
             }
@@ -158,6 +211,7 @@ fn site(spec: &LoadSpec, endpoint: &Endpoint) -> Result<Site, ClientError> {
         endpoint: endpoint.clone(),
         driver,
         node: endpoint.node.as_str().into(),
+        cues: Cues::default(),
     })
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use refute_history::{OpType, Operation, Value};
+use refute_history::{ClientRoute, OpType, Operation, Value};
 
 /// Something wrong with the plan or a client, never with the system under test.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -104,6 +104,11 @@ impl Request {
             OpType::Txn => self.steps().any(|step| step.action != Step::READ),
             _ => true,
         }
+    }
+
+    /// Whether the request gives the system something to keep.
+    pub fn is_write(&self) -> bool {
+        self.mutates() && !matches!(self.op_type, OpType::Dequeue | OpType::Drain)
     }
 
     /// The name under which a shared store keeps `key` for this request's tenant.
@@ -210,6 +215,15 @@ pub(crate) trait Driver: Send + Sync {
         Ok(())
     }
 
+    fn route(&self) -> ClientRoute {
+        ClientRoute::AnyNode
+    }
+
+    /// How often a client program has ended unasked, and how the first did.
+    fn crashes(&self) -> Option<(u64, String)> {
+        None
+    }
+
     /// What the load as a whole showed to be wrong with the clients.
     fn complaint(&self) -> Option<ClientError> {
         None
@@ -230,6 +244,11 @@ pub(crate) trait Connection: Send {
     /// Whether the unknown was a whole reply, which leaves the line fit for the next request.
     fn survives_unknown(&self) -> bool {
         false
+    }
+
+    /// False where `invoke` had to connect first, and did not get as far as the request.
+    fn has_sent(&self) -> bool {
+        true
     }
 
     /// Whether the request that was just given up on is certain to have no effect.

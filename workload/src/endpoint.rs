@@ -1,6 +1,6 @@
 //! What the agent lends to one node's clients.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -58,15 +58,29 @@ pub trait Render: Send + Sync {
 
 /// The client programs that are alive, for faults aimed at `process: client`.
 #[derive(Clone, Debug, Default)]
-pub struct ClientProcesses(Arc<Mutex<BTreeSet<u32>>>);
+pub struct ClientProcesses(Arc<Mutex<BTreeMap<u32, Exit>>>);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Unasked,
+    Asked,
+}
 
 impl ClientProcesses {
     /// Each is a child of this process, and leads a process group of its own.
     pub fn pids(&self) -> Vec<u32> {
-        self.lock().iter().copied().collect()
+        self.lock().keys().copied().collect()
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeSet<u32>> {
+    /// Says that Refute is about to end them, so that it is no crash.
+    #[doc(hidden)]
+    pub fn expect_exit(&self) {
+        self.lock()
+            .values_mut()
+            .for_each(|exit| *exit = Exit::Asked);
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, BTreeMap<u32, Exit>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -4,6 +4,7 @@
 //! it. Everything runs on the caller's thread, which is inside the node's network namespace.
 
 mod clients;
+mod cues;
 mod driver;
 mod drivers;
 mod endpoint;
@@ -14,7 +15,11 @@ mod spec;
 mod wire;
 mod worker;
 
+#[doc(hidden)]
+pub use clients::ClientReport;
 pub use clients::{Clients, LoadSummary, initialise, is_leader, settled};
+#[doc(hidden)]
+pub use cues::Cues;
 pub use driver::ClientError;
 pub use drivers::{DRIVERS, Entry, find};
 pub use endpoint::{ClientProcesses, Endpoint, Render};

@@ -7,8 +7,9 @@ use refute_history::{Nanos, OpType, Operation, Outcome, RequestTags};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use crate::cues::{Cues, Heal};
 use crate::driver::{Answer, Connection, Driver, Miss, Request};
-use crate::generators::Script;
+use crate::generators::{Script, final_op_type};
 use crate::recorder::{Recorder, nanos, now, sleep_until};
 use crate::schedule::Schedule;
 use crate::spec::Stripe;
@@ -25,6 +26,9 @@ const FINAL_RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A final read may fetch a whole set or log, which the load's timeout was not chosen for.
 const SHORTEST_FINAL_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// A transaction may have to read each of its keys first, and a write of the spare key is dropped.
+const MAX_READS_BEFORE_A_WRITE: usize = 16;
+
 /// An error is stored with each operation, and a server may send a whole page.
 const LONGEST_ERROR_BYTES: usize = 300;
 
@@ -34,9 +38,17 @@ pub(crate) struct Site {
     pub endpoint: Endpoint,
     pub driver: Arc<dyn Driver>,
     pub node: Arc<str>,
+    pub cues: Cues,
 }
 
 impl Site {
+    /// The heal after which a key must be read first, if the driver can read.
+    fn heal(&self) -> Option<Heal> {
+        let heal = self.cues.heal_before(now())?;
+        let read = final_op_type(self.spec.model)?;
+        self.driver.offers(read).then_some(heal)
+    }
+
     pub fn safe_to_show(&self, message: &str) -> ClientError {
         ClientError::new(self.endpoint.redact(message))
     }
@@ -51,6 +63,8 @@ pub(crate) struct Worker {
     process_ids: Stripe,
     process_id: u64,
     pub unsent: u64,
+    /// When its last acknowledged write was sent.
+    pub last_write_ts: Option<Nanos>,
     pub broken: Option<ClientError>,
 }
 
@@ -65,6 +79,7 @@ impl Worker {
             process_id: process_ids.draw(),
             process_ids,
             unsent: 0,
+            last_write_ts: None,
             broken: None,
             site,
         })
@@ -100,14 +115,21 @@ impl Worker {
                 stop.run_until_cancelled(sleep).await;
                 time = now();
             }
-            if time >= schedule.end || stop.is_cancelled() {
+            if stop.is_cancelled() {
                 break;
+            }
+            if time >= schedule.end {
+                schedule.end = schedule.end.max(self.site.cues.end());
+                if time >= schedule.end {
+                    break;
+                }
+                continue;
             }
             let mut opened = Ok(());
             if !self.is_connected() {
                 tokio::select! {
                     result = self.connect(limit) => opened = result,
-                    () = sleep_until(schedule.end) => break,
+                    () = sleep_until(schedule.end) => continue,
                     () = stop.cancelled() => break,
                 }
                 if opened.is_ok() && self.site.driver.startup().is_some() {
@@ -118,7 +140,7 @@ impl Worker {
                     }
                 }
             }
-            let request = self.script.next();
+            let request = self.script.next(self.site.heal());
             let mut operation = self.perform(request, opened, time, limit).await;
             if let Some(due) = schedule.due() {
                 operation.send_lag = (operation.invoke_ts - due).max(0);
@@ -142,14 +164,36 @@ impl Worker {
         self.unsent += schedule.skip_to(now());
     }
 
-    /// Repeats a final read, as a new operation each time, until it succeeds or must stop.
+    /// Sends one write outside the load, after any reads that must go before it.
+    pub async fn try_write(&mut self, recorder: &Recorder, stop: &CancellationToken) {
+        let limit = self.site.spec.timeout;
+        for _ in 0..=MAX_READS_BEFORE_A_WRITE {
+            let began = now();
+            let Some(opened) = stop.run_until_cancelled(self.connect(limit)).await else {
+                return;
+            };
+            let Some(request) = self.script.next_write(self.site.heal()) else {
+                return;
+            };
+            let operation = self.perform(request, opened, began, limit).await;
+            self.script.observe(&operation);
+            let is_done = operation.is_write() || !operation.is_ok();
+            recorder.record(operation).await;
+            if is_done {
+                return;
+            }
+        }
+    }
+
+    /// Repeats a final read, as a new operation each time, until it succeeds or must stop. Says
+    /// whether it succeeded.
     pub async fn insist(
         &mut self,
         mut request: Request,
         end: Nanos,
         recorder: &Recorder,
         stop: &CancellationToken,
-    ) {
+    ) -> bool {
         request.is_final = true;
         // It may be another tenant's read, and it belongs to no session of the load.
         self.process_id = self.process_ids.draw();
@@ -163,8 +207,8 @@ impl Worker {
             let began = now();
             let opened = tokio::select! {
                 result = self.connect(usual.max(SHORTEST_FINAL_TIMEOUT)) => result,
-                () = sleep_until(end) => return,
-                () = stop.cancelled() => return,
+                () = sleep_until(end) => Err(Miss::fail("timed out while connecting")),
+                () = stop.cancelled() => return false,
             };
             let left = Duration::from_nanos((end - now()).max(0).unsigned_abs());
             let limit = usual.max(patience.min(left));
@@ -179,11 +223,12 @@ impl Worker {
                 stop.cancel();
             }
             if done {
-                return;
+                return true;
             }
             let pause = tokio::time::sleep(FINAL_RETRY_PAUSE);
             stop.run_until_cancelled(pause).await;
         }
+        false
     }
 
     /// `began` is when the client started to connect, which is the invocation if that failed.
@@ -195,6 +240,7 @@ impl Worker {
         limit: Duration,
     ) -> Operation {
         request.op_id = self.op_ids.draw();
+        let was_open = opened.is_ok();
         let (invoke_ts, answer) = match (opened, &mut self.connection) {
             (Ok(()), Some(line)) => (now(), ask(line.as_mut(), &request, limit).await),
             (Ok(()), None) => (began, Err(Miss::fail("not connected"))),
@@ -212,8 +258,17 @@ impl Worker {
             }));
         }
         match answer {
-            Ok(output) => (operation.outcome, operation.output) = (Outcome::Ok, output),
-            Err(miss) => self.note_miss(&mut operation, &miss),
+            Ok(output) => {
+                (operation.outcome, operation.output) = (Outcome::Ok, output);
+                if operation.is_write() {
+                    self.last_write_ts = Some(invoke_ts);
+                }
+            }
+            Err(miss) => {
+                let was_sent = was_open && self.connection.as_ref().is_some_and(|it| it.has_sent());
+                self.note_miss(&mut operation, &miss);
+                operation.never_sent = !was_sent && operation.outcome == Outcome::Fail;
+            }
         }
         operation
     }

@@ -5,6 +5,7 @@ pub(crate) mod bounds;
 pub(crate) mod conservation;
 pub(crate) mod convergence;
 pub(crate) mod exclusion;
+pub(crate) mod final_reads;
 pub(crate) mod no_lost_ack;
 pub(crate) mod prefix;
 pub(crate) mod queue;

@@ -3,6 +3,7 @@
 mod catalogue;
 mod collections;
 mod corpus;
+mod final_reads;
 mod harness;
 mod leases;
 mod properties;

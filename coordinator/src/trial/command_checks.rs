@@ -1,8 +1,9 @@
 //! Runs a team's own checkers, and keeps what they said as observations.
 
-use refute_history::CommandCheck;
+use refute_history::{CommandCheck, CommandOutcome};
 use refute_plan::TrialSpec;
 use refute_proto::CheckStep;
+use refute_verdict::StepRecord;
 
 use super::System;
 use super::operator::COMMAND_TIMEOUT;
@@ -27,11 +28,28 @@ impl System {
                 };
                 operator.run(recipe, COMMAND_TIMEOUT, false, &self.notes.broken)
             };
+            let keep = |key: &str, outcome| {
+                let command = run.to_owned();
+                let record = StepRecord {
+                    key: key.to_owned(),
+                    node: None,
+                    outcome: CommandOutcome { command, ..outcome },
+                };
+                self.notes.edit(|seen| seen.steps.push(record));
+            };
             let on_history = step(run, CheckStep::OnHistory).await;
+            // Many programs exit with 1 when they crash, and do so whatever they are given.
+            if on_history.exit_code == Some(1) {
+                let on_nothing = step(run, CheckStep::OnNothing).await;
+                keep(StepRecord::CHECKER_ON_NOTHING, on_nothing);
+            }
             let mut on_canary = None;
             if let Some(canary) = option("canary").filter(|_| on_history.succeeded()) {
-                if step(canary, CheckStep::PlantCanary).await.succeeded() {
-                    on_canary = Some(step(run, CheckStep::OnCanary).await);
+                match step(canary, CheckStep::PlantCanary).await {
+                    planted if planted.succeeded() => {
+                        on_canary = Some(step(run, CheckStep::OnCanary).await);
+                    }
+                    failed => keep(StepRecord::FAILED_CANARY, failed),
                 }
                 let _ = std::fs::remove_file(Recipe::canary_of(&history));
             }

@@ -7,9 +7,11 @@ use refute_history::units::Period;
 use refute_history::{Bound, Evidence, FaultRecord, Interval, Nanos, SentSignal, Side};
 use refute_plan::{Fault, FaultKind, Injection, Requirement, Resolved, Scheduled};
 use refute_proto::{Condition, FAULT_LEASE, Lifted, Readiness, Refusal, Request};
-use refute_verdict::ProblemKind;
+use refute_verdict::{CatchUp, ProblemKind};
 use tokio_util::sync::CancellationToken;
 
+use super::lateness::Preparation;
+use super::load_end::{NOTABLE_LATENESS, Pending};
 use super::round::Round;
 use super::{Node, problem, refused};
 use crate::Event;
@@ -48,15 +50,18 @@ impl Round<'_> {
                     let over = &over;
                     async move {
                         let _over = own.drop_guard_ref();
-                        self.sleep_until(scheduled.at.nanos() - ARMING_TIME).await;
+                        let arming_ts = scheduled.at.nanos() - ARMING_TIME;
+                        self.sleep_until(arming_ts).await;
+                        let mut preparation = Preparation::begin(self, scheduled, arming_ts);
                         // Faults that the plan keeps apart stay apart, even when one runs late.
                         for (earlier, over) in schedule[..position].iter().zip(over) {
                             if earlier.at.0 + earlier.length.0 <= scheduled.at.0 {
                                 over.cancelled().await;
                             }
                         }
+                        preparation.done_with("waiting for an earlier fault to end");
                         if !self.system.notes.broken.is_cancelled() {
-                            self.inject(scheduled).await;
+                            self.inject(scheduled, preparation).await;
                         }
                     }
                 }),
@@ -69,7 +74,7 @@ impl Round<'_> {
             .edit(|seen| seen.observations.faults.sort_by_key(order));
     }
 
-    async fn inject(&self, scheduled: &Scheduled) {
+    async fn inject(&self, scheduled: &Scheduled, mut preparation: Preparation<'_>) {
         let fault = &self.spec.scenario.faults[scheduled.fault];
         let needs_failover = fault.requires == Some(Requirement::LeaderChange);
         let blank = FaultRecord {
@@ -93,6 +98,10 @@ impl Round<'_> {
                 }]);
             }
         };
+        preparation.done_with(match leader {
+            Some(_) => "finding the leader",
+            None => "finding its target",
+        });
         let parts = resolved
             .injections
             .into_iter()
@@ -117,9 +126,16 @@ impl Round<'_> {
         let carried_out = async {
             match fault.kind {
                 FaultKind::Restart { .. } => {
-                    self.roll(record, parts.collect(), fault, scheduled).await
+                    self.roll(record, parts.collect(), scheduled, preparation)
+                        .await
                 }
-                _ => vec![self.apply(record, parts.collect(), scheduled.at).await],
+                _ => {
+                    let is_last = self.ends_last(scheduled);
+                    vec![
+                        self.apply(record, parts.collect(), Some(preparation), is_last)
+                            .await,
+                    ]
+                }
             }
         };
         let mut successor = None;
@@ -164,6 +180,14 @@ impl Round<'_> {
         ))
     }
 
+    fn ends_last(&self, scheduled: &Scheduled) -> bool {
+        let end = |scheduled: &Scheduled| scheduled.at.0 + scheduled.length.0;
+        self.spec
+            .schedule
+            .iter()
+            .all(|other| end(other) <= end(scheduled))
+    }
+
     fn file(&self, records: Vec<FaultRecord>) {
         for record in records {
             let notes = &self.system.notes;
@@ -180,11 +204,17 @@ impl Round<'_> {
         &self,
         whole: FaultRecord,
         parts: Vec<Part<'_>>,
-        fault: &Fault,
         scheduled: &Scheduled,
+        preparation: Preparation<'_>,
     ) -> Vec<FaultRecord> {
-        let mut records = Vec::new();
-        for mut part in parts {
+        let fault = &self.spec.scenario.faults[scheduled.fault];
+        let (mut records, mut preparation, count) = (Vec::new(), Some(preparation), parts.len());
+        // The load goes on until the last node's turn has come.
+        let mut rolling: Option<Pending<'_>> = Some(self.load_end.wait_for(scheduled.at.nanos()));
+        for (turn, mut part) in (1..).zip(parts) {
+            if turn == count {
+                rolling.take();
+            }
             let node = part.node;
             part.injection.length = fault
                 .length
@@ -195,7 +225,14 @@ impl Round<'_> {
                 nodes: vec![node.name.clone()],
                 ..whole.clone()
             };
-            let mut record = self.apply(own, vec![part], scheduled.at).await;
+            let mut record = self
+                .apply(
+                    own,
+                    vec![part],
+                    preparation.take(),
+                    turn == count && self.ends_last(scheduled),
+                )
+                .await;
             let readiness = node
                 .ask::<Readiness>(Request::Await(Condition::Ready))
                 .await;
@@ -219,14 +256,19 @@ impl Round<'_> {
         records
     }
 
+    /// Without a `preparation` it has no time of its own, and fires as soon as it is armed.
     async fn apply(
         &self,
         mut record: FaultRecord,
         parts: Vec<Part<'_>>,
-        at: Period,
+        mut preparation: Option<Preparation<'_>>,
+        is_last: bool,
     ) -> FaultRecord {
         static NEXT_FAULT: AtomicU64 = AtomicU64::new(0);
         let fault = NEXT_FAULT.fetch_add(1, Relaxed);
+        let arming = preparation
+            .is_none()
+            .then(|| self.load_end.wait_for(self.now()));
         record.participants = parts.iter().map(|part| part.node.name.clone()).collect();
         let armed = join_all(parts.iter().map(|part| {
             part.node.call(Request::Arm {
@@ -243,28 +285,39 @@ impl Round<'_> {
             }
         }
         if record.error.is_none() {
-            self.sleep_until(at.nanos() - ARMING_TIME).await;
-            let from_ts = at.nanos().max(self.now() + self.firing_time(&parts));
             let length = parts
                 .first()
                 .map_or(0, |part| part.injection.length.nanos());
-            self.system.recording.expect_fault(Interval {
+            let mut from_ts = self.now() + self.firing_time(&parts);
+            match preparation.take() {
+                Some(mut preparation) => {
+                    preparation.done_with("arming it");
+                    from_ts = from_ts.max(preparation.due_ts);
+                    record.late = preparation.fire_at(from_ts);
+                }
+                None => self.load_end.not_before(from_ts + length),
+            }
+            let due = Interval {
                 from_ts,
                 to_ts: from_ts + length,
-            });
+            };
+            record.due = Some(due);
+            self.system.recording.expect_fault(due);
             let fired = join_all(parts.iter().map(|part| {
                 part.node.call(Request::Fire {
                     fault,
                     at_ns: part.timeline.on_agent(from_ts),
                 })
             }));
-            for (part, fired) in parts.iter().zip(fired.await) {
+            let (fired, ()) = tokio::join!(fired, self.announce_heal(due.to_ts, is_last));
+            for (part, fired) in parts.iter().zip(fired) {
                 self.note_refusal(&mut record, part, fired);
             }
             (self.system.notes.progress)(Event::FaultApplied {
                 description: record.description.clone(),
             });
         }
+        drop((arming, preparation));
 
         let mut in_effect = Vec::new();
         let lifted = join_all(
@@ -282,7 +335,35 @@ impl Round<'_> {
         }
         let (first, last) = (in_effect.iter().min(), in_effect.iter().max());
         record.spread_ns = first.zip(last).map_or(0, |(first, last)| last - first);
+        if record
+            .due
+            .is_some_and(|due| self.now() - due.to_ts > NOTABLE_LATENESS)
+        {
+            self.announce_heal(self.now(), is_last).await;
+        }
+        if self.spec.scenario.faults[record.index]
+            .kind
+            .stops_whole_node()
+        {
+            record.foreign_ports = self.foreign_ports(&parts).await;
+        }
         record
+    }
+
+    async fn announce_heal(&self, ts: Nanos, is_last: bool) {
+        if CatchUp::of(self.spec).reads_first {
+            let announce = |at_ns| Request::AnnounceHeal { at_ns, is_last };
+            self.tell_clients(ts, announce).await;
+        }
+    }
+
+    /// A node that cannot be looked at, such as a container that is down, has none to show.
+    async fn foreign_ports(&self, parts: &[Part<'_>]) -> Vec<(String, u16)> {
+        let each = parts.iter().map(|Part { node, .. }| async {
+            let ports: Vec<u16> = node.ask(Request::ForeignPorts).await.unwrap_or_default();
+            ports.into_iter().map(|port| (node.name.clone(), port))
+        });
+        join_all(each).await.into_iter().flatten().collect()
     }
 
     fn firing_time(&self, parts: &[Part<'_>]) -> Nanos {

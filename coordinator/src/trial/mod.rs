@@ -1,9 +1,12 @@
 //! Carries out a trial on agents: prepare, set up, start, ready, load with faults, heal, settle,
 //! final reads, stop, inspect.
 
+mod aftermath;
 mod command_checks;
 mod injections;
+mod lateness;
 mod leader;
+mod load_end;
 mod logs;
 mod nodes;
 mod operator;
@@ -24,7 +27,7 @@ use async_trait::async_trait;
 use futures::future::join_all;
 use refute_plan::{Step, TrialSpec};
 use refute_proto::{Closed, Refusal, Request, UsedKey};
-use refute_verdict::{Phase, Problem, ProblemKind, Seen};
+use refute_verdict::{Phase, Problem, ProblemKind, SEEN_REVISION, Seen};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, info_span};
 
@@ -190,6 +193,7 @@ impl LiveSystem for System {
                 "an earlier round was cut short",
             ));
         }
+        seen.revision = SEEN_REVISION;
         seen.observations.nodes = self.nodes.iter().map(|node| node.name.clone()).collect();
         self.recording.hand_over(&mut seen);
         self.secrets.redact_seen(&mut seen);

@@ -1,12 +1,12 @@
 //! Takes what the agents record, and writes the history and the logs as it comes.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufReader, BufWriter, Write};
 use std::sync::Mutex;
 
-use refute_history::formats::write_jsonl;
-use refute_history::{Interval, NEVER, Nanos, NodeChange, NodeEvent, Operation};
-use refute_verdict::{LogRecord, ProblemKind, Seen};
+use refute_history::formats::{self, ReadOptions, write_jsonl};
+use refute_history::{Interval, NEVER, Nanos, NodeChange, NodeEvent, Operation, Value};
+use refute_verdict::{CatchUp, LogRecord, ProblemKind, Seen};
 
 use super::logs::NodeLog;
 use super::{Secrets, problem};
@@ -38,6 +38,7 @@ struct NodeState {
     timeline: Option<Timeline>,
     log: Option<NodeLog>,
     operations: u64,
+    last_final_failed: bool,
 }
 
 impl State {
@@ -77,6 +78,7 @@ impl Recording {
             timeline: None,
             log: None,
             operations: 0,
+            last_final_failed: false,
         });
         let node = state.nodes.len() - 1;
         state.open_log(node);
@@ -95,7 +97,9 @@ impl Recording {
         state.note(opened);
         state.operations = 0;
         state.boundaries.clear();
-        state.nodes.iter_mut().for_each(|node| node.operations = 0);
+        for node in &mut state.nodes {
+            (node.operations, node.last_final_failed) = (0, false);
+        }
     }
 
     pub fn set_timelines(&self, timelines: &[Timeline]) {
@@ -141,6 +145,8 @@ impl Recording {
                 self.secrets.redact_operation(op);
                 write_jsonl(history, op)
             });
+        let last_final = ops.last().filter(|op| op.is_final);
+        state.nodes[node].last_final_failed = last_final.is_some_and(|op| !op.is_ok());
         state.operations += ops.len() as u64;
         state.nodes[node].operations += ops.len() as u64;
         state.note(written);
@@ -170,6 +176,27 @@ impl Recording {
 
     pub fn operations_of(&self, node: usize) -> u64 {
         lock(&self.state).nodes[node].operations
+    }
+
+    /// Whether the node's last operation is a final read that it did not answer.
+    pub fn last_final_failed(&self, node: usize) -> bool {
+        lock(&self.state).nodes[node].last_final_failed
+    }
+
+    /// Puts the history so far to [`CatchUp::keys_to_reread`]. One that cannot be read is left for
+    /// its judge to report.
+    pub async fn keys_to_reread(&self, catch_up: &CatchUp) -> Option<(Vec<Value>, Nanos)> {
+        let path = {
+            let mut state = lock(&self.state);
+            state.history.as_mut()?.flush().ok()?;
+            state.place.run_dir.join(&state.place.history)
+        };
+        let catch_up = catch_up.clone();
+        let judging = tokio::task::spawn_blocking(move || {
+            let file = BufReader::new(File::open(path).ok()?);
+            catch_up.keys_to_reread(&formats::read(file, &ReadOptions::default()).ok()?.ops)
+        });
+        judging.await.ok()?
     }
 
     /// Closes the history, so that it can be read.

@@ -1,27 +1,29 @@
 //! One round on a system that runs: load with faults, heal, settle and final reads.
 
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use futures::future::{join_all, try_join_all};
 use refute_history::units::Period;
 use refute_history::{Interval, Nanos};
 use refute_plan::{Place, Step, TrialSpec, Workload};
-use refute_proto::{
-    Condition, Health, Loaded, Readiness, Request, RoundSpec, SESSION_LEASE, UsedKey, clock,
+use refute_proto::{Condition, Health, Loaded, Request, RoundSpec, SESSION_LEASE, UsedKey, clock};
+use refute_verdict::{
+    ClientCrashes, HostHealth, Phase, Problem, ProblemKind, Program, REREAD_REACH,
 };
-use refute_verdict::{HostHealth, Problem, ProblemKind, Program, REREAD_REACH, Recovery};
 
+use super::load_end::LoadEnd;
 use super::operator::COMMAND_TIMEOUT;
 use super::start::first_readiness;
 use super::{System, problem, refused};
 use crate::agents::Timeline;
-use crate::{Event, TrialPlace};
+use crate::{Event, TrialPlace, lock};
 
 /// How far ahead the start of the load is set, so that all clients start together.
 const STARTING_TIME: Nanos = 10_000_000;
 
-/// How long a node that has settled may take over its final reads.
-const FINAL_READ_TIME: Duration = Duration::from_secs(10);
+/// How soon the clients hear that their load must wait for a fault.
+const LOAD_END_POLL: Nanos = 50_000_000;
 
 const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 
@@ -32,6 +34,17 @@ pub(super) struct Round<'a> {
     pub timelines: Vec<Timeline>,
     /// The start of the load, on the coordinator's clock.
     origin: Nanos,
+    pub load_end: LoadEnd,
+    clients: Mutex<ClientTotals>,
+}
+
+/// What the agents have said of their clients so far.
+pub(super) struct ClientTotals {
+    /// For each node.
+    operations: Vec<u64>,
+    keys: Vec<UsedKey>,
+    /// When the last acknowledged write was sent.
+    pub last_write_ts: Option<Nanos>,
 }
 
 impl System {
@@ -66,6 +79,12 @@ impl System {
             spec,
             timelines: Timeline::for_all(&agents, origin),
             origin,
+            load_end: LoadEnd::new(spec.duration.nanos()),
+            clients: Mutex::new(ClientTotals {
+                operations: vec![0; agents.len()],
+                keys: Vec::new(),
+                last_write_ts: None,
+            }),
         };
         self.recording.set_timelines(&round.timelines);
         let earlier = reread.and_then(|round| self.used_keys.get(&round));
@@ -85,7 +104,7 @@ impl System {
 
     /// Deals the clients over the nodes and connects them, and measures the clocks.
     async fn connect(&self, spec: &TrialSpec, place: &TrialPlace) -> Result<(), Problem> {
-        self.notes.enter("connect");
+        self.notes.enter(Phase::CONNECT);
         if let (Some(workload), Some(model)) = (&spec.scenario.workload, spec.scenario.model) {
             let total_clients = workload.clients(self.nodes.len());
             let round = |clients| {
@@ -173,60 +192,65 @@ impl Round<'_> {
         let (system, notes) = (self.system, &self.system.notes);
         notes.enter("load");
         let faulted = async {
-            let (loads, ()) = tokio::join!(self.load(), self.inject_all());
+            tokio::join!(self.load(), self.inject_all());
             notes.enter("settle");
-            (loads, self.settle().await)
+            let settled = self.settle().await;
+            let all_settled = settled.iter().all(|it| *it);
+            // `settle.until` and the driver must wait for those writes too.
+            match self.try_writes(all_settled).await && all_settled {
+                true => self.settle().await,
+                false => settled,
+            }
         };
-        let (mut loads, settled) = tokio::select! {
+        let settled = tokio::select! {
             done = faulted => done,
             never = self.watch() => match never {},
         };
-        let keys: Vec<UsedKey> = loads
-            .iter_mut()
-            .flat_map(|load| std::mem::take(&mut load.keys))
-            .collect();
+        let mut keys = std::mem::take(&mut self.clients().keys);
+        keys.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
+        keys.dedup();
 
         notes.enter("final reads");
-        join_all(system.nodes.iter().enumerate().map(|(index, node)| {
-            let (all_keys, loaded) = ([&keys, earlier_keys].concat(), &loads[index]);
-            // A node that never settled gets its chance, but is not waited for again.
-            let deadline = Period(if settled[index] {
-                FINAL_READ_TIME
-            } else {
-                FINAL_READ_TIME / 20
-            });
-            async move {
-                let reads = match notes.broken.is_cancelled() {
-                    true => Loaded::default(),
-                    false => self.keep_loaded(
-                        index,
-                        node.ask(Request::FinalReads {
-                            keys: all_keys,
-                            deadline,
-                        })
-                        .await,
-                    ),
-                };
-                if let Some(health) = notes.keep(node.ask(Request::EndRound).await) {
-                    self.note_health(&node.name, health);
-                }
-                let (made, received) = (
-                    loaded.operations + reads.operations,
-                    system.recording.operations_of(index),
-                );
-                if made != received {
-                    let message =
-                        format!("its clients made {made} operations, and {received} arrived");
-                    notes.report(problem(
-                        ProblemKind::OperationsLost,
-                        Some(&node.name),
-                        message,
-                    ));
-                }
-            }
-        }))
+        notes.edit(|seen| seen.reread_keys = earlier_keys.len() as u64);
+        self.final_reads([&keys, earlier_keys].concat(), &settled)
+            .await;
+        join_all(
+            system
+                .nodes
+                .iter()
+                .enumerate()
+                .map(|(index, node)| async move {
+                    if let Some(health) = notes.keep(node.ask(Request::EndRound).await) {
+                        self.note_health(&node.name, health);
+                    }
+                    let made = self.clients().operations[index];
+                    let received = system.recording.operations_of(index);
+                    if made != received {
+                        let message =
+                            format!("its clients made {made} operations, and {received} arrived");
+                        notes.report(problem(
+                            ProblemKind::OperationsLost,
+                            Some(&node.name),
+                            message,
+                        ));
+                    }
+                }),
+        )
         .await;
         keys
+    }
+
+    pub fn clients(&self) -> MutexGuard<'_, ClientTotals> {
+        lock(&self.clients)
+    }
+
+    /// Tells each node with clients a time, on its own clock. An agent of an earlier release
+    /// refuses, and its clients go on as they were.
+    pub async fn tell_clients(&self, ts: Nanos, request: impl Fn(Nanos) -> Request) {
+        let with_clients = (self.system.notes).edit(|seen| seen.observations.client_nodes.clone());
+        let nodes = self.system.nodes.iter().zip(&self.timelines);
+        let told = nodes.filter(|(node, _)| with_clients.contains(&node.name));
+        join_all(told.map(|(node, timeline)| node.call(request(timeline.on_agent(ts))))).await;
     }
 
     /// Runs beside the load and the settling.
@@ -257,7 +281,7 @@ impl Round<'_> {
         tokio::join!(sampling, telling).1
     }
 
-    async fn load(&self) -> Vec<Loaded> {
+    async fn load(&self) {
         let nodes = self.system.nodes.iter().zip(&self.timelines).enumerate();
         let clients = join_all(nodes.map(|(index, (node, timeline))| async move {
             self.keep_loaded(
@@ -269,19 +293,34 @@ impl Round<'_> {
             )
         }));
         let timed = async {
-            match &self.spec.scenario.command {
-                Some(command) => self.run_command(command).await,
-                None => self.sleep_until(self.spec.duration.nanos()).await,
-            }
-            let to_ts = match self.spec.scenario.command {
-                Some(_) => self.now(),
-                None => self.now().min(self.spec.duration.nanos()),
+            let to_ts = match &self.spec.scenario.command {
+                Some(command) => {
+                    self.run_command(command).await;
+                    self.now()
+                }
+                None => self.await_load_end().await,
             };
             self.system
                 .notes
                 .edit(|seen| seen.observations.load = Some(Interval { from_ts: 0, to_ts }));
         };
-        tokio::join!(clients, timed).0
+        tokio::join!(clients, timed);
+    }
+
+    async fn await_load_end(&self) -> Nanos {
+        let mut told_ts = self.spec.duration.nanos();
+        loop {
+            let now = self.now();
+            let end_ts = self.load_end.at(now);
+            if now >= end_ts || self.system.notes.broken.is_cancelled() {
+                return now.min(end_ts);
+            }
+            if std::mem::replace(&mut told_ts, end_ts) < end_ts {
+                let extend = |until_ns| Request::ExtendLoad { until_ns };
+                self.tell_clients(end_ts, extend).await;
+            }
+            self.sleep_until(end_ts.min(now + LOAD_END_POLL)).await;
+        }
     }
 
     /// Runs the team's own test, beside the first node unless the plan moves it.
@@ -318,44 +357,31 @@ impl Round<'_> {
         system.notes.edit(|seen| seen.command = outcome);
     }
 
-    fn keep_loaded(&self, node: usize, loaded: Result<Loaded, Problem>) -> Loaded {
-        let notes = &self.system.notes;
+    /// Takes in an agent's answer about its clients, and says how many operations they made.
+    pub fn keep_loaded(&self, index: usize, loaded: Result<Loaded, Problem>) -> u64 {
+        let (notes, node) = (&self.system.notes, &self.system.nodes[index].name);
         let loaded = notes.keep(loaded).unwrap_or_default();
         if let Some(cause) = &loaded.broken {
-            notes.report(problem(
-                ProblemKind::Client,
-                Some(&self.system.nodes[node].name),
-                cause,
-            ));
+            notes.report(problem(ProblemKind::Client, Some(node), cause));
         }
-        notes.edit(|seen| seen.unsent_ops += loaded.unsent);
-        loaded
-    }
-
-    /// Says for each node whether it settled.
-    async fn settle(&self) -> Vec<bool> {
-        let notes = &self.system.notes;
-        let nodes = self.system.nodes.iter().zip(&self.timelines);
-        let recoveries = join_all(nodes.map(|(node, timeline)| async {
-            let Readiness { reached, running } =
-                notes.keep(node.ask(Request::Await(Condition::Settled)).await)?;
-            let settled_ts = reached.as_ref().ok().map(|at_ns| timeline.place(*at_ns));
-            Some(Recovery {
-                node: node.name.clone(),
-                settled_ts,
-                running,
-                detail: reached.err(),
-            })
-        }))
-        .await;
-        let settled = |recovery: &Option<Recovery>| {
-            recovery
-                .as_ref()
-                .is_some_and(|recovery| recovery.settled_ts.is_some())
-        };
-        let settled = recoveries.iter().map(settled).collect();
-        notes.edit(|seen| seen.recoveries = recoveries.into_iter().flatten().collect());
-        settled
+        notes.edit(|seen| {
+            seen.unsent_ops += loaded.unsent;
+            seen.client_route = seen.client_route.max(loaded.route);
+            if let Some((count, first)) = loaded.crashes {
+                seen.client_crashes.retain(|known| known.node != *node);
+                let node = node.clone();
+                seen.client_crashes
+                    .push(ClientCrashes { node, count, first });
+            }
+        });
+        let last_write_ts = loaded
+            .last_write_ns
+            .map(|ns| self.timelines[index].place(ns));
+        let mut totals = self.clients();
+        totals.operations[index] += loaded.operations;
+        totals.keys.extend(loaded.keys);
+        totals.last_write_ts = totals.last_write_ts.max(last_write_ts);
+        loaded.operations
     }
 
     fn note_health(&self, node: &str, health: Health) {

@@ -131,6 +131,7 @@ impl Secrets {
                     .iter_mut()
                     .flat_map(|recovery| &mut recovery.detail),
             )
+            .chain(seen.client_crashes.iter_mut().map(|it| &mut it.first))
             .chain(&mut seen.residue)
             .chain(seen.programs.iter_mut().map(|program| &mut program.path))
             .for_each(|text| self.redact(text));

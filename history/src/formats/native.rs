@@ -77,6 +77,7 @@ pub fn operation(
             Field::NodeSeen => op.node_seen = Some(names.share(value)),
             Field::FaultEpoch => op.fault_epoch = whole(value, "fault_epoch")?,
             Field::Final => op.is_final = *value == Value::Bool(true),
+            Field::Sent => op.never_sent = *value == Value::Bool(false),
             Field::TimeoutMarker => timed_out = *value == Value::Bool(true),
             Field::IdempotencyKey => {
                 op.tags.get_or_insert_default().idempotency_key = Some(value.to_plain());

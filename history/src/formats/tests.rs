@@ -88,6 +88,7 @@ fn any_operation(op_id: u64, rng: &mut ChaCha8Rng) -> Operation {
         node_seen: rng.random::<bool>().then(|| "n2".into()),
         fault_epoch: rng.random(),
         is_final: rng.random(),
+        never_sent: outcome == Outcome::Fail && op_id.is_multiple_of(2),
         tags: rng.random::<bool>().then(|| Box::new(tags)),
     }
 }

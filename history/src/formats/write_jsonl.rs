@@ -28,6 +28,9 @@ pub fn write_jsonl(out: &mut impl Write, op: &Operation) -> io::Result<()> {
     if op.is_final {
         out.write_all(b",\"final\":true")?;
     }
+    if op.never_sent {
+        out.write_all(b",\"sent\":false")?;
+    }
     if op.idempotency_key().is_some() {
         text(out, b",\"idempotency_key\":", op.idempotency_key())?;
     }

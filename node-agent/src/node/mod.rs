@@ -120,6 +120,7 @@ impl AgentNode {
 
     /// A program cannot follow the node to a new network, so the workload must replace it.
     pub fn end_client_programs(&self) {
+        self.clients.expect_exit();
         for process in self.processes(Some(FaultKind::CLIENT)).unwrap_or_default() {
             let _ = process.signal(nix::sys::signal::Signal::SIGKILL);
         }
@@ -234,8 +235,9 @@ impl Node for AgentNode {
     }
 
     fn expect_exit(&self, process: Option<&str>) {
-        if process != Some(FaultKind::CLIENT) {
-            self.instance.expect_exit(process);
+        match process {
+            Some(FaultKind::CLIENT) => self.clients.expect_exit(),
+            _ => self.instance.expect_exit(process),
         }
     }
 

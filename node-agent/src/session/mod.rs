@@ -73,6 +73,16 @@ impl Session {
                 Ok(done(()))
             }
             Request::Load { start_ns } => self.load(start_ns).await.map(Answer::of),
+            Request::ExtendLoad { until_ns } => {
+                self.cues().extend_load(until_ns);
+                Ok(done(()))
+            }
+            Request::AnnounceHeal { at_ns, is_last } => {
+                self.cues().announce_heal(at_ns, is_last);
+                Ok(done(()))
+            }
+            Request::ForeignPorts => self.foreign_ports().await.map(Answer::of),
+            Request::TryWrites => self.try_writes().await.map(Answer::of),
             Request::Run { step, timeout } => self.run(&step, timeout.0).await.map(Answer::of),
             Request::Arm { fault, injection } => self.arm(fault, injection).await.map(Answer::of),
             Request::Fire { fault, at_ns } => self.fire(fault, at_ns).await.map(done),

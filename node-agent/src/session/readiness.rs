@@ -7,7 +7,6 @@ use http_body_util::Empty;
 use hyper::body::Bytes;
 use hyper_util::rt::TokioIo;
 use refute_history::Options;
-use refute_history::units::Period;
 use refute_plan::{Ready, Step};
 use refute_proto::{Condition, Readiness, Refusal, clock};
 use refute_workload::Render;
@@ -17,8 +16,6 @@ use tokio::time::{sleep, timeout};
 use super::Session;
 use crate::blocking;
 use crate::node::Status;
-
-const DEFAULT_TIMEOUT: Period = Period::from_millis(30_000);
 
 /// A network probe that hangs is given up after this long, and made anew.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -33,13 +30,10 @@ const UNPROBED_TIME: Duration = Duration::from_millis(200);
 impl Session {
     pub(super) async fn await_condition(&self, condition: Condition) -> Result<Readiness, Refusal> {
         let group = &self.opening.group;
-        let settle = group
-            .settle
-            .as_ref()
-            .filter(|_| condition > Condition::Ready);
-        let limit = settle.and_then(|settle| settle.timeout);
-        let limit = limit.or(group.ready.as_ref().and_then(|ready| ready.timeout));
-        let limit = limit.unwrap_or(DEFAULT_TIMEOUT);
+        let limit = match condition {
+            Condition::Ready => group.ready_timeout(),
+            Condition::DriverSettled | Condition::Settled => group.settle_timeout(),
+        };
         let is_unprobed = group.ready.is_none()
             && condition != Condition::DriverSettled
             && !self.node.instance.is_attached();

@@ -6,7 +6,7 @@ use std::time::Duration;
 use refute_history::{Interval, Nanos, Operation, Options};
 use refute_nemesis::Node;
 use refute_proto::{Health, LeaderAnswer, Loaded, Refusal, RoundSpec, UsedKey, clock};
-use refute_workload::{Clients, Endpoint, LoadSpec, Render, Sink};
+use refute_workload::{Clients, Cues, Endpoint, LoadSpec, LoadSummary, Render, Sink};
 use tokio::sync::mpsc;
 
 use super::Session;
@@ -23,6 +23,8 @@ const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
 pub struct Round {
     load: Mutex<Option<(LoadSpec, Endpoint)>>,
     clients: Mutex<Option<Clients>>,
+    /// Reaches the clients while they are lent to a load.
+    cues: Mutex<Cues>,
     watch: Mutex<Option<HostWatch>>,
 }
 
@@ -104,9 +106,25 @@ impl Session {
         let clients = self
             .drive(async move { Clients::connect(&spec, &endpoint).await })
             .await?;
-        *lock(&self.round.clients) =
-            Some(clients.map_err(|cause| Refusal::Client(cause.to_string()))?);
+        let clients = clients.map_err(|cause| Refusal::Client(cause.to_string()))?;
+        *lock(&self.round.cues) = clients.cues();
+        *lock(&self.round.clients) = Some(clients);
         Ok(())
+    }
+
+    pub(super) fn cues(&self) -> Cues {
+        lock(&self.round.cues).clone()
+    }
+
+    pub(super) async fn foreign_ports(&self) -> Result<Vec<u16>, Refusal> {
+        let node = self.node.clone();
+        blocking(move || {
+            let members = &node.templates().map_err(Refusal::Failed)?.nodes;
+            let addresses = members.iter().flat_map(|member| member.addresses.clone());
+            crate::listeners::foreign_ports(&*node, &addresses.collect::<Vec<_>>())
+                .map_err(Refusal::failed)
+        })
+        .await
     }
 
     /// Whether `to` sends the clients to another group, so that this one may not speak their protocol.
@@ -159,17 +177,16 @@ impl Session {
         let stop = self.aborted.clone();
         self.record(move |mut clients, sink| async move {
             let summary = clients.run(start_ns, &sink, stop).await;
-            let loaded = Loaded {
-                operations: 0,
-                keys: summary
-                    .keys
-                    .iter()
-                    .map(|key| serde_json::json!(key))
-                    .collect(),
-                unsent: summary.unsent,
-                broken: summary.broken.map(|cause| cause.to_string()),
-            };
-            (clients, loaded)
+            (clients, summary)
+        })
+        .await
+    }
+
+    pub(super) async fn try_writes(&self) -> Result<Loaded, Refusal> {
+        let stop = self.aborted.clone();
+        self.record(move |mut clients, sink| async move {
+            let summary = clients.try_writes(&sink, stop).await;
+            (clients, summary)
         })
         .await
     }
@@ -186,13 +203,11 @@ impl Session {
         let stop = self.aborted.clone();
         self.record(move |mut clients, sink| async move {
             let broken = clients.final_reads(&keys, deadline, &sink, stop).await;
-            (
-                clients,
-                Loaded {
-                    broken: broken.map(|cause| cause.to_string()),
-                    ..Loaded::default()
-                },
-            )
+            let summary = LoadSummary {
+                broken,
+                ..LoadSummary::default()
+            };
+            (clients, summary)
         })
         .await
     }
@@ -200,7 +215,7 @@ impl Session {
     /// Lends the clients, if there are any, to `work`, and spools and counts what they do.
     async fn record<F>(&self, work: impl FnOnce(Clients, Sink) -> F) -> Result<Loaded, Refusal>
     where
-        F: Future<Output = (Clients, Loaded)> + Send + 'static,
+        F: Future<Output = (Clients, LoadSummary)> + Send + 'static,
     {
         let Some(clients) = lock(&self.round.clients).take() else {
             return Ok(Loaded::default());
@@ -218,11 +233,17 @@ impl Session {
             operations
         };
         let (worked, operations) = tokio::join!(self.inside.run(work(clients, sink)), spooling);
-        let (clients, loaded) = worked?;
+        let (clients, summary) = worked?;
+        let report = clients.report();
         *lock(&self.round.clients) = Some(clients);
         Ok(Loaded {
             operations,
-            ..loaded
+            keys: (summary.keys.iter().map(|key| serde_json::json!(key))).collect(),
+            unsent: summary.unsent,
+            broken: summary.broken.map(|cause| cause.to_string()),
+            last_write_ns: report.last_write_ns,
+            crashes: report.crashes,
+            route: Some(report.route),
         })
     }
 

@@ -273,6 +273,8 @@ pub struct Operation {
     pub idempotency_key: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(string, optional, tag = "14")]
     pub tenant: ::core::option::Option<::prost::alloc::string::String>,
+    #[prost(bool, tag = "15")]
+    pub never_sent: bool,
 }
 /// Nested message and enum types in `Operation`.
 pub mod operation {

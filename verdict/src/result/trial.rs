@@ -97,6 +97,11 @@ named_enum! {
         NoDeath = "no node died unasked",
         Recovered = "the system recovered",
         HostHealthy = "the host was healthy",
+        AtStake = "something was at stake",
+        ClientsHit = "the fault hit what the clients use",
+        CameBack = "everything came back",
+        SoundHarness = "the harness was sound",
+        LossVisible = "reads could see a loss",
     }
 }
 

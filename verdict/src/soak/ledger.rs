@@ -183,5 +183,6 @@ fn is_sound(round: &JudgedTrial, has_incident: bool) -> bool {
         &round.showing,
         Showing::Short(short) if short.verdict != Verdict::InconclusiveFaultNotProven
     );
-    round.result.whole && round.decided && (has_incident || !too_thin)
+    let is_proven = round.could_have_failed && !too_thin;
+    round.result.whole && round.decided && (has_incident || is_proven)
 }

@@ -2,20 +2,20 @@
 
 use refute_history::{Evidence, FaultRecord, Operation, Side, Tally};
 
+use super::checking::Role;
 use super::facts::Facts;
 use super::host;
 use super::proof::Landed;
+use super::proofs::{Measured, Proofs, not_recovered};
 use crate::words::{count, ending, injection, seconds};
-use crate::{AuditItem, Audited, Owner};
+use crate::{AuditItem, Audited};
 
-/// A few sends always miss their slot at the edges of a load.
-const NOTABLE_UNSENT_SHARE: f64 = 0.02;
 /// An answer is one line. The trial's `faults` have them all.
 const INJECTIONS_IN_AN_ANSWER: usize = 3;
 
 type Answer = (Option<bool>, String);
 
-pub(super) fn audit(facts: &Facts<'_>) -> Vec<AuditItem> {
+pub(super) fn audit(facts: &Facts<'_>, proofs: &Proofs) -> Vec<AuditItem> {
     if !facts.ran() {
         return Vec::new();
     }
@@ -30,6 +30,11 @@ pub(super) fn audit(facts: &Facts<'_>) -> Vec<AuditItem> {
             Audited::NoDeath => deaths(facts),
             Audited::Recovered => recovery(facts),
             Audited::HostHealthy => hosts(facts),
+            Audited::AtStake => proven(&proofs.at_stake),
+            Audited::ClientsHit => proven(&proofs.clients_hit),
+            Audited::CameBack => proven(&proofs.came_back),
+            Audited::SoundHarness => proven(&proofs.sound_harness),
+            Audited::LossVisible => proven(&proofs.loss_visible),
         };
         AuditItem {
             question,
@@ -40,55 +45,13 @@ pub(super) fn audit(facts: &Facts<'_>) -> Vec<AuditItem> {
     Audited::ALL.iter().map(answer).collect()
 }
 
-/// What a reader should know although it changes no verdict.
-#[derive(Clone, Debug)]
-pub(crate) struct Note {
-    /// The same in every trial that has such a note.
-    pub subject: &'static str,
-    pub owner: Owner,
-    pub text: String,
-}
-
-pub(super) fn notes(facts: &Facts<'_>) -> Vec<Note> {
-    let seen = &facts.record.seen;
-    let rate = facts.scenario.workload.as_ref().and_then(|load| load.rate);
-    let sent = facts.ops.iter().filter(|op| !op.is_final).count() as f64;
-    let unsent = seen.unsent_ops as f64;
-    let rate = rate.filter(|_| unsent > NOTABLE_UNSENT_SHARE * (sent + unsent));
-    let rate = rate.map(|rate| {
-        let kept = rate.0 * sent / (sent + unsent);
-        format!(
-            "the rate of {rate} was not kept: {kept:.0}/s were sent, \
-             and {unsent} operations found no client free"
-        )
-    });
-    let (no_panic, alarm) = logs(facts);
-    let excused = facts.deaths().find(|d| facts.damaged(&d.node, d.ts));
-    let excused = excused.map(|death| {
-        let (node, when) = (&death.node, seconds(death.ts));
-        format!("{node} died at {when}, which its disk or memory fault excuses")
-    });
-    let mut failed = seen.steps.iter().filter(|step| !step.outcome.succeeded());
-    let down = failed.find(|step| step.key == "down");
-    let down = down.map(|step| format!("`down` failed: `{}`", step.outcome.command));
-    let all = [
-        ("rate", Owner::Harness, rate),
-        (
-            "panic",
-            Owner::Product,
-            (no_panic == Some(false)).then_some(alarm),
-        ),
-        ("excused death", Owner::Product, excused),
-        ("down", Owner::Harness, down),
-    ];
-    let present = all.into_iter().filter_map(|(subject, owner, text)| {
-        text.map(|text| Note {
-            subject,
-            owner,
-            text,
-        })
-    });
-    present.collect()
+fn proven(proof: &Measured) -> Answer {
+    match proof {
+        Measured::Holds(values) => (Some(true), values.clone()),
+        Measured::NotNeeded(why) => (None, why.clone()),
+        Measured::NotRecorded(what) => (None, format!("not recorded: {what}")),
+        Measured::Lacks(shortfall) => (Some(false), shortfall.reason.clone()),
+    }
 }
 
 fn load(facts: &Facts<'_>) -> Answer {
@@ -133,7 +96,8 @@ fn oracle(facts: &Facts<'_>) -> Answer {
             format!("`{}` {how}", ran.command),
         );
     }
-    let each = facts.checks.iter().map(|checked| {
+    let asked_for = facts.checks.iter().filter(|it| it.role != Role::Advisory);
+    let each = asked_for.map(|checked| {
         let (name, check) = (&checked.result.checker, &checked.result.check);
         if let Some(round) = checked.result.reread_of {
             return format!("{name} on the keys of round {round}: {}", check.result);
@@ -146,7 +110,7 @@ fn oracle(facts: &Facts<'_>) -> Answer {
             false => format!("{name}: {} ({})", check.result, details.join(", ")),
         }
     });
-    let mut checks = facts.checks.iter();
+    let mut checks = facts.checks.iter().filter(|it| it.role == Role::Required);
     let sound = checks.all(|check| !check.decided_nothing() && check.rejection().is_none());
     match facts.checks.is_empty() {
         true => (Some(false), "no checker ran".into()),
@@ -208,7 +172,7 @@ fn budget(facts: &Facts<'_>) -> Answer {
         load.to_ts.saturating_sub(load.from_ts),
         facts.record.duration,
     );
-    let exhausted = facts.checks.iter().find(|check| check.out_of_budget);
+    let exhausted = (facts.checks.iter()).find(|it| it.out_of_budget && it.role == Role::Required);
     let checking = match exhausted {
         Some(checked) => format!("{} ran out of time or memory", checked.result.checker),
         None => "every checker finished".to_owned(),
@@ -219,7 +183,7 @@ fn budget(facts: &Facts<'_>) -> Answer {
     (Some(long_enough && exhausted.is_none()), measured)
 }
 
-fn logs(facts: &Facts<'_>) -> Answer {
+pub(super) fn logs(facts: &Facts<'_>) -> Answer {
     let logs = &facts.record.seen.logs;
     let alarm = logs.iter().find_map(|log| {
         let line = log.alarming_lines.first()?;
@@ -245,7 +209,16 @@ fn deaths(facts: &Facts<'_>) -> Answer {
     let deaths: Vec<String> = deaths.collect();
     let nodes = count(facts.record.seen.observations.nodes.len(), "node");
     match deaths.first() {
-        None => (Some(true), format!("no unasked exit among {nodes}")),
+        None => match facts.unasked_exits().count() {
+            0 => (Some(true), format!("no unasked exit among {nodes}")),
+            excused => {
+                let exits = count(excused, "exit");
+                (
+                    Some(true),
+                    format!("{exits} among {nodes}, which a fault excuses"),
+                )
+            }
+        },
         Some(first) => {
             let exits = count(deaths.len(), "unasked exit");
             (Some(false), format!("{exits}, the first of {first}"))
@@ -254,7 +227,7 @@ fn deaths(facts: &Facts<'_>) -> Answer {
 }
 
 fn recovery(facts: &Facts<'_>) -> Answer {
-    if let Some(how) = facts.not_recovered() {
+    if let Some(how) = not_recovered(facts) {
         return (Some(false), how);
     }
     let recoveries = &facts.record.seen.recoveries;

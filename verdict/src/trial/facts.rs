@@ -1,18 +1,19 @@
 //! The values that a trial's judgement rests on, read off its record and its history.
 
+use refute_checker::Progress;
 use refute_history::{
-    Category, FaultRecord, Model, NEVER, Nanos, NodeChange, NodeEvent, Operation, Outcome, Tally,
+    Category, FaultRecord, Interval, Model, NEVER, Nanos, Operation, Outcome, Tally,
 };
-use refute_plan::{FaultKind, Scenario};
+use refute_plan::{FaultKind, Scenario, TrialSpec};
 
-use super::Histories;
 use super::checking::Checked;
-use crate::{FaultResult, Problem, ProblemKind, TrialRecord};
-
-/// SIGINT, SIGKILL and SIGTERM: what a team's script would stop a node with.
-const STOPPING_SIGNALS: [i32; 3] = [2, 9, 15];
+use super::proofs::went_on_answering;
+use super::{Histories, host};
+use crate::catch_up::{CatchUp, Replicas};
+use crate::{Blame, FaultResult, Problem, ProblemKind, Recovery, Shortfall, TrialRecord, Verdict};
 
 pub(super) struct Facts<'a> {
+    pub spec: &'a TrialSpec,
     pub scenario: &'a Scenario,
     pub category: Category,
     pub record: &'a TrialRecord,
@@ -24,36 +25,59 @@ pub(super) struct Facts<'a> {
     /// When the last fault was lifted.
     pub healed_ts: Option<Nanos>,
     pub ok_after_heal: usize,
+    pub catch_up: CatchUp,
+    pub replicas: Replicas,
+    pub progress: Progress,
 }
 
 impl<'a> Facts<'a> {
+    /// All but the checks, which need some of these.
     pub fn gather(
-        scenario: &'a Scenario,
+        spec: &'a TrialSpec,
         category: Category,
         record: &'a TrialRecord,
         Histories { ops, reread }: Histories<'a>,
-        checks: Vec<Checked>,
-        problems: Vec<Problem>,
     ) -> Facts<'a> {
         let faults = &record.seen.observations.faults;
         let healed_ts = faults.iter().filter_map(|f| Some(f.lifted?.to_ts)).max();
         let after_heal = |op: &&Operation| healed_ts.is_none_or(|ts| op.invoke_ts >= ts);
-        Facts {
-            scenario,
+        let catch_up = CatchUp::of(spec);
+        // The trial watched its own keys and those of an earlier round as one.
+        let rereads = reread.iter().filter(|op| op.is_final).cloned();
+        let (replicas, progress) = match reread.is_empty() {
+            true => catch_up.judge(ops),
+            false => catch_up.judge(&ops.iter().cloned().chain(rereads).collect::<Vec<_>>()),
+        };
+        let mut facts = Facts {
+            spec,
+            scenario: &spec.scenario,
             category,
             record,
             ops,
             reread,
-            checks,
-            faults: faults.iter().map(|f| judge_fault(f, ops)).collect(),
-            problems,
+            checks: Vec::new(),
+            faults: Vec::new(),
+            problems: record.seen.problems.clone(),
             healed_ts,
             ok_after_heal: ops
                 .iter()
                 .filter(|op| op.is_ok())
                 .filter(after_heal)
                 .count(),
-        }
+            catch_up,
+            replicas,
+            progress,
+        };
+        facts.faults = faults
+            .iter()
+            .map(|fault| facts.judge_fault(fault))
+            .collect();
+        facts
+    }
+
+    /// Whether the trial was run by a release that gathers every proof.
+    pub fn records_proofs(&self) -> bool {
+        self.record.seen.revision > 0
     }
 
     pub fn ran(&self) -> bool {
@@ -64,6 +88,12 @@ impl<'a> Facts<'a> {
         let garbled = self.problems.iter().any(|p| p.kind == ProblemKind::Client);
         !self.problems.iter().any(blocked)
             && (self.problems.is_empty() || began || garbled || !self.ops.is_empty())
+    }
+
+    /// Whether the claim is one that losing or garbling data would break.
+    pub fn is_about_data(&self) -> bool {
+        let of_data = self.category.needs_history() || self.category == Category::Boundary;
+        of_data && self.checks.iter().any(Checked::looks_at_data)
     }
 
     /// The injections that were applied, each with what the plan says of it.
@@ -79,39 +109,6 @@ impl<'a> Facts<'a> {
         applied.filter(move |(fault, _)| fault.nodes.iter().any(|name| name == node))
     }
 
-    /// Whether a disk or memory fault had targeted the node by then.
-    pub fn damaged(&self, node: &str, ts: Nanos) -> bool {
-        self.applied_to(node).any(|(fault, kind)| {
-            kind.excuses_death() && fault.applied.is_some_and(|applied| applied.from_ts <= ts)
-        })
-    }
-
-    /// The exits that neither Refute nor a script of the plan's asked for.
-    pub fn deaths(&self) -> impl Iterator<Item = &'a NodeEvent> {
-        let events = self.record.seen.observations.node_events.iter();
-        events.filter(|event| match event.change {
-            NodeChange::Started | NodeChange::Exited { asked: true, .. } => false,
-            NodeChange::Exited { code, signal, .. } => {
-                // A shell reports its child's signal as 128 and the signal's number.
-                let signal = signal.or(code.map(|code| code.saturating_sub(128)));
-                let stopped = signal.is_some_and(|signal| STOPPING_SIGNALS.contains(&signal));
-                !self.script_asked(event, stopped || code == Some(0))
-            }
-        })
-    }
-
-    fn script_asked(&self, exit: &NodeEvent, looks_stopped: bool) -> bool {
-        self.applied_to(&exit.node).any(|(fault, kind)| {
-            let span = fault.widest();
-            let during = span.is_some_and(|span| (span.from_ts..=span.to_ts).contains(&exit.ts));
-            match kind {
-                FaultKind::Membership { .. } => during,
-                FaultKind::Command { .. } => during && looks_stopped,
-                _ => false,
-            }
-        })
-    }
-
     /// A lock has no final read, and a sound system refuses everyone for as long as it is held.
     pub fn may_be_locked_out(&self) -> bool {
         let Some(healed_ts) = self.healed_ts else {
@@ -123,26 +120,29 @@ impl<'a> Facts<'a> {
             && (since().next().is_none() || since().any(|op| op.outcome == Outcome::Fail))
     }
 
-    /// How the system failed to come back. A node that a disk or memory fault hit need not.
-    pub fn not_recovered(&self) -> Option<String> {
-        let since = match self.healed_ts {
-            Some(_) => "after the last heal",
-            None => "after the load",
-        };
-        let mut recoveries = self.record.seen.recoveries.iter();
-        let unsettled =
-            recoveries.find(|r| r.settled_ts.is_none() && !self.damaged(&r.node, NEVER));
-        let unsettled = unsettled.map(|recovery| {
-            let detail = recovery.detail.iter().map(|detail| format!(" ({detail})"));
-            let detail: String = detail.collect();
-            format!("{} did not settle {since}{detail}", recovery.node)
-        });
-        let has_load = self.scenario.workload.is_some() && !self.ops.is_empty();
-        let silent = has_load && self.healed_ts.is_some() && self.ok_after_heal == 0;
-        match (silent && !self.may_be_locked_out(), unsettled) {
-            (true, Some(node)) => Some(format!("no operation succeeded {since}, and {node}")),
-            (true, None) => Some(format!("no operation succeeded {since}")),
-            (false, unsettled) => unsettled,
+    /// The nodes that had to settle, and did not.
+    pub fn unsettled(&self) -> impl Iterator<Item = &'a Recovery> {
+        let recoveries = self.record.seen.recoveries.iter();
+        recoveries.filter(|it| it.settled_ts.is_none() && !self.is_excused(&it.node))
+    }
+
+    /// Whether the node's group has a `settle.until`. One found by `select` may be of any group.
+    pub fn has_settle_condition(&self, node: &str) -> bool {
+        let mut groups = self.spec.system.groups.iter();
+        groups.any(|group| {
+            let may_hold_it = group.select.is_some() || group.nodes.iter().any(|it| it == node);
+            may_hold_it && group.settle.as_ref().is_some_and(|it| it.until.is_some())
+        })
+    }
+
+    /// Whether data that the final reads lack may still be on its way.
+    pub fn may_be_catching_up(&self) -> bool {
+        let is_settled = self.unsettled().next().is_none();
+        match self.replicas {
+            Replicas::CaughtUp => false,
+            Replicas::Accepted | Replicas::Stopped(_) => !is_settled,
+            Replicas::Undecided => !is_settled || self.records_proofs(),
+            Replicas::Late => true,
         }
     }
 
@@ -159,22 +159,38 @@ impl<'a> Facts<'a> {
         let log = self.record.seen.logs.iter().find(|log| log.node == node);
         log.map_or(&[], |log| &log.last_lines)
     }
+
+    /// A starved host comes before the system and the workload among the layers that can fail.
+    pub fn too_weak(&self, blame: Blame, reason: String) -> Shortfall {
+        let verdict = Verdict::InconclusiveOracleTooWeak;
+        match host::starvation(self).filter(|_| blame != Blame::Checker) {
+            Some(starved) => {
+                Shortfall::new(verdict, Blame::Environment, format!("{reason}; {starved}"))
+            }
+            None => Shortfall::new(verdict, blame, reason),
+        }
+    }
+
+    fn judge_fault(&self, record: &FaultRecord) -> FaultResult {
+        let span = record.widest();
+        let is_during = |op: &&Operation| span.is_some_and(|span| is_open_during(op, span));
+        let planned = self.scenario.faults.get(record.index);
+        let missed = || went_on_answering(self, record, &planned?.kind);
+        let missing_proof = record.missing_proof().or_else(missed);
+        FaultResult {
+            record: record.clone(),
+            landed: missing_proof.is_none(),
+            missing_proof,
+            ops_during: Tally::of(self.ops.iter().filter(is_during)),
+        }
+    }
 }
 
-fn judge_fault(record: &FaultRecord, ops: &[Operation]) -> FaultResult {
-    let span = record.widest();
-    let during = ops.iter().filter(|op| {
-        let given_up_ts = match op.complete_ts {
-            NEVER => op.invoke_ts,
-            ts => ts,
-        };
-        !op.is_final && span.is_some_and(|s| op.invoke_ts <= s.to_ts && given_up_ts >= s.from_ts)
-    });
-    let missing_proof = record.missing_proof();
-    FaultResult {
-        record: record.clone(),
-        landed: missing_proof.is_none(),
-        missing_proof,
-        ops_during: Tally::of(during),
-    }
+/// Whether an operation of the load was waiting for its answer at some time in the span.
+pub(super) fn is_open_during(op: &Operation, span: Interval) -> bool {
+    let given_up_ts = match op.complete_ts {
+        NEVER => op.invoke_ts,
+        ts => ts,
+    };
+    !op.is_final && op.invoke_ts <= span.to_ts && given_up_ts >= span.from_ts
 }

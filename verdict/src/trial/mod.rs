@@ -2,23 +2,27 @@
 
 mod audit;
 mod checking;
+mod exits;
 mod facts;
 mod host;
+mod notes;
 mod proof;
+mod proofs;
 mod violation;
 
 use refute_checker::Budget;
 use refute_history::{Operation, Tally};
-use refute_plan::Plan;
+use refute_plan::{Plan, Vars};
 
 pub(crate) use proof::Proof;
 pub(crate) use violation::{Origin, Violation};
 
 use crate::{
-    Blame, Problem, ProblemKind, Program, Shortfall, Standing, TrialOutcome, TrialRecord,
-    TrialResult,
+    Blame, ProblemKind, Program, Shortfall, Standing, TrialOutcome, TrialRecord, TrialResult,
 };
+use checking::Role;
 use facts::Facts;
+use proofs::Proofs;
 
 /// The operations in the files that a [`TrialRecord`] names.
 #[derive(Clone, Copy, Debug, Default)]
@@ -38,6 +42,8 @@ pub struct JudgedTrial {
     pub(crate) all_landed: bool,
     /// Every checker decided the whole history, and those that found it valid caught a canary.
     pub(crate) decided: bool,
+    /// None of the five proofs that the trial could have shown a bug is missing.
+    pub(crate) could_have_failed: bool,
     /// How the system failed to come back after the last heal.
     pub(crate) not_recovered: Option<String>,
     /// From the last heal until the last node had settled.
@@ -46,7 +52,7 @@ pub struct JudgedTrial {
     pub(crate) starvation: Option<String>,
     /// What a starved host keeps from being a violation.
     pub(crate) excused: Option<String>,
-    pub(crate) notes: Vec<audit::Note>,
+    pub(crate) notes: Vec<notes::Note>,
     pub(crate) residue: Vec<String>,
     pub(crate) programs: Vec<Program>,
 }
@@ -86,7 +92,10 @@ impl JudgedTrial {
 
     /// Whether another seed would only meet the same unmet need or failed start.
     pub(crate) fn could_not_start(&self) -> bool {
-        self.has_problem(ProblemKind::UnmetNeed) || self.has_problem(ProblemKind::NeverReady)
+        let never_connected = self.has_problem(ProblemKind::Client) && self.result.ops.ok == 0;
+        self.has_problem(ProblemKind::UnmetNeed)
+            || self.has_problem(ProblemKind::NeverReady)
+            || never_connected
     }
 }
 
@@ -102,24 +111,18 @@ pub fn judge_trial(
     let planned = plan.scenarios.iter().find(|s| s.name == record.scenario)?;
     let scenario = record.variant.as_deref().unwrap_or(planned);
     let claim = plan.claims.iter().find(|c| c.id == scenario.falsifies)?;
-    let checked = checking::check_all(scenario, claim.category, record, histories, budget);
-    let problems = record.seen.problems.iter().cloned();
-    let problems: Vec<Problem> = problems.chain(checked.problems).collect();
-    let facts = Facts::gather(
-        scenario,
-        claim.category,
-        record,
-        histories,
-        checked.checks,
-        problems,
-    );
+    let spec = plan.trial(scenario, record.seed, record.purpose, &Vars::new());
+    let mut facts = Facts::gather(&spec, claim.category, record, histories);
+    let checked = checking::check_all(&facts, budget);
+    facts.checks = checked.checks;
+    facts.problems.extend(checked.problems);
     Some(conclude(facts))
 }
 
 fn conclude(facts: Facts<'_>) -> JudgedTrial {
     let (record, seen) = (facts.record, &facts.record.seen);
     let whole = proof::Whole::of(&facts);
-    let is_whole = whole.is_ok();
+    let (is_whole, proofs) = (whole.is_ok(), Proofs::of(&facts));
     let mut excused = None;
     let showing = match whole {
         Err(shortfall) => Showing::Short(shortfall),
@@ -129,7 +132,9 @@ fn conclude(facts: Facts<'_>) -> JudgedTrial {
             match (found.violations, found.excused) {
                 (violations, _) if !violations.is_empty() => Showing::Violated(violations),
                 (_, Some(shortfall)) => Showing::Short(shortfall),
-                _ => Proof::gather(whole, &facts).map_or_else(Showing::Short, Showing::Held),
+                _ => {
+                    Proof::gather(whole, &facts, &proofs).map_or_else(Showing::Short, Showing::Held)
+                }
             }
         }
     };
@@ -147,14 +152,21 @@ fn conclude(facts: Facts<'_>) -> JudgedTrial {
             (outcome, Some(short.blame), Some(short.reason.clone()))
         }
     };
-    let (ran, audit, notes) = (facts.ran(), audit::audit(&facts), audit::notes(&facts));
+    let (ran, audit, notes) = (
+        facts.ran(),
+        audit::audit(&facts, &proofs),
+        notes::of(&facts),
+    );
+    let asked_for = facts.checks.iter().filter(|it| it.role != Role::Advisory);
+    let checks = asked_for.map(|checked| checked.result.clone()).collect();
     JudgedTrial {
         scenario: record.scenario.clone(),
         showing,
         ran,
         all_landed: proof::Landed::of(&facts).is_ok(),
         decided: proof::Decided::of(&facts).is_ok(),
-        not_recovered: facts.not_recovered(),
+        could_have_failed: proofs.all().iter().all(|proof| proof.require().is_ok()),
+        not_recovered: proofs::not_recovered(&facts),
         recovery_ms: facts.recovery_ms(),
         starvation: host::starvation(&facts),
         excused,
@@ -172,7 +184,7 @@ fn conclude(facts: Facts<'_>) -> JudgedTrial {
             whole: is_whole,
             history: record.history.as_ref().map(|file| file.path.clone()),
             ops: Tally::of(facts.ops),
-            checks: facts.checks.into_iter().map(|check| check.result).collect(),
+            checks,
             faults: facts.faults,
             audit,
             notes: notes.iter().map(|note| note.text.clone()).collect(),

@@ -2,23 +2,17 @@
 //! each is a row of the verdict table.
 
 use refute_checker::Decision;
-use refute_history::{CommandOutcome, FaultRecord, OpType, Operation, Value};
+use refute_history::{CommandOutcome, FaultRecord};
 
-use super::checking::Checked;
+use super::checking::{Checked, Role};
 use super::facts::Facts;
-use super::host;
-use crate::Verdict::{
-    InconclusiveEnv, InconclusiveFaultNotProven, InconclusiveOracleTooWeak, PartialModel,
-    PartialSurface,
-};
+use super::proofs::Proofs;
+use crate::Verdict::{InconclusiveEnv, InconclusiveFaultNotProven, PartialModel, PartialSurface};
 use crate::words::{count, injection, seconds};
 use crate::{Blame, FaultResult, Problem, ProblemKind, Shortfall};
 
 /// What a shell exits with when it cannot run a command, or cannot find it.
 const SHELL_COULD_NOT_RUN: [i32; 2] = [126, 127];
-
-/// Checkers to which a history without a write is valid, as it must be in a file from elsewhere.
-const CONTENT_WITH_READS: [&str; 2] = ["linearizability", "isolation"];
 
 const LOCKED_OUT: &str = "no operation succeeded after the last heal, but a holder that the fault \
     cut off may still have the lock; let the load outlast the last fault by more than a TTL";
@@ -29,18 +23,24 @@ pub(crate) struct Proof {
     _whole: Whole,
     landed: Landed,
     _deep: DeepEnough,
-    _exercised: Exercised,
+    _could_have_failed: CouldHaveFailed,
     _decided: Decided,
 }
 
 impl Proof {
-    pub(super) fn gather(whole: Whole, facts: &Facts<'_>) -> Result<Proof, Shortfall> {
+    pub(super) fn gather(
+        whole: Whole,
+        facts: &Facts<'_>,
+        proofs: &Proofs,
+    ) -> Result<Proof, Shortfall> {
+        // Whatever else is missing may be missing because of a crash.
+        proofs.sound_harness.require()?;
         // In the order of the table's rows.
         Ok(Proof {
             _whole: whole,
             landed: Landed::of(facts)?,
             _deep: DeepEnough::of(facts)?,
-            _exercised: Exercised::of(facts)?,
+            _could_have_failed: CouldHaveFailed::of(facts, proofs)?,
             _decided: Decided::of(facts)?,
         })
     }
@@ -158,7 +158,8 @@ struct DeepEnough(());
 impl DeepEnough {
     fn of(facts: &Facts<'_>) -> Result<DeepEnough, Shortfall> {
         let category = facts.category;
-        if !category.needs_history() || facts.checks.iter().any(|check| check.fits_claim) {
+        let mut entries = required(facts).filter_map(|checked| checked.entry);
+        if !category.needs_history() || entries.any(|it| it.categories.contains(&category)) {
             return Ok(DeepEnough(()));
         }
         let looked_at = match facts.scenario.command {
@@ -173,33 +174,30 @@ impl DeepEnough {
     }
 }
 
-/// Load met each fault, and the system came back afterwards.
+/// Load met each fault, and a bug would have shown.
 #[derive(Clone, Debug)]
-struct Exercised(());
+struct CouldHaveFailed(());
 
-impl Exercised {
-    fn of(facts: &Facts<'_>) -> Result<Exercised, Shortfall> {
-        if let Some(how) = facts.not_recovered() {
-            // A system that never served this workload has not been shown to lose the ability.
-            let ever_served = facts.ops.is_empty() || facts.ops.iter().any(|op| op.is_ok());
-            return Err(match ever_served {
-                true => weak(
-                    facts,
-                    Blame::Sut,
-                    format!("the system did not recover: {how}"),
-                ),
-                false => weak(facts, Blame::Harness, nothing_succeeded(facts)),
-            });
-        }
+impl CouldHaveFailed {
+    fn of(facts: &Facts<'_>, proofs: &Proofs) -> Result<CouldHaveFailed, Shortfall> {
+        proofs.came_back.require()?;
         let gap = match &facts.record.seen.command {
             Some(ran) => gap_in_command(facts, ran),
             None => gap_in_load(facts),
         };
-        match gap {
-            Some(reason) => Err(weak(facts, Blame::Harness, reason)),
-            None => Ok(Exercised(())),
+        if let Some(reason) = gap {
+            return Err(facts.too_weak(Blame::Harness, reason));
         }
+        proofs.all().iter().try_for_each(|proof| proof.require())?;
+        Ok(CouldHaveFailed(()))
     }
+}
+
+fn required<'a>(facts: &'a Facts<'_>) -> impl Iterator<Item = &'a Checked> {
+    facts
+        .checks
+        .iter()
+        .filter(|check| check.role == Role::Required)
 }
 
 /// When the fault began, if the load or the command had ended by then.
@@ -228,43 +226,10 @@ fn gap_in_load(facts: &Facts<'_>) -> Option<String> {
         let (what, why) = (injection(&idle.record), why.unwrap_or_default());
         return Some(format!("no operation was attempted during {what}{why}"));
     }
-    if facts.ok_after_heal == 0 {
-        return Some(match facts.may_be_locked_out() {
-            true => LOCKED_OUT.to_owned(),
-            false => nothing_succeeded(facts),
-        });
-    }
-    let mut names = facts.checks.iter().map(|check| &check.result.checker);
-    let name = names.find(|name| CONTENT_WITH_READS.contains(&name.as_str()))?;
-    let writes = || facts.ops.iter().filter(|op| is_write(op));
-    let error = writes().find_map(|op| op.error.as_deref());
-    let error = error.map(|error| format!("; the first error was: {error}"));
-    (!writes().any(Operation::is_ok)).then(|| {
-        let (attempts, error) = (
-            count(writes().count(), "attempt"),
-            error.unwrap_or_default(),
-        );
-        format!("{name} had nothing to test: no write succeeded in {attempts}{error}")
+    (facts.ok_after_heal == 0).then(|| match facts.may_be_locked_out() {
+        true => LOCKED_OUT.to_owned(),
+        false => "no operation was attempted".to_owned(),
     })
-}
-
-fn is_write(op: &Operation) -> bool {
-    let reads = |step: &Value| step.as_list().and_then(|step| step.first()?.as_text()) == Some("r");
-    match op.op_type {
-        OpType::Read | OpType::Get => false,
-        OpType::Txn => !op.input.as_list().unwrap_or_default().iter().all(reads),
-        _ => true,
-    }
-}
-
-fn nothing_succeeded(facts: &Facts<'_>) -> String {
-    let error = facts.ops.iter().find_map(|op| op.error.as_deref());
-    let error = error.map(|error| format!("; the first error was: {error}"));
-    let attempts = count(facts.ops.len(), "attempt");
-    format!(
-        "no operation succeeded in {attempts}{}",
-        error.unwrap_or_default()
-    )
 }
 
 /// Every checker decided the whole history, and caught its canary.
@@ -273,13 +238,31 @@ pub(super) struct Decided(());
 
 impl Decided {
     pub fn of(facts: &Facts<'_>) -> Result<Decided, Shortfall> {
-        if facts.checks.is_empty() && facts.record.seen.command.is_none() {
-            return Err(weak(facts, Blame::Harness, "no checker ran".into()));
+        if required(facts).next().is_none() && facts.record.seen.command.is_none() {
+            return Err(facts.too_weak(Blame::Harness, "no checker ran".into()));
         }
-        if let Some((blame, reason)) = facts.checks.iter().find_map(weakness) {
-            return Err(weak(facts, blame, reason));
+        let is_tolerated = |kind: &&str| facts.scenario.tolerates.iter().any(|own| own == kind);
+        let entries = required(facts).filter_map(|checked| checked.entry);
+        let testing: Vec<_> = entries
+            .filter(|it| it.categories.contains(&facts.category))
+            .collect();
+        if !testing.is_empty()
+            && testing
+                .iter()
+                .all(|it| it.anomalies.iter().all(is_tolerated))
+        {
+            let reason = "`tolerates` lists every anomaly that could refute the claim";
+            return Err(facts.too_weak(Blame::Harness, reason.into()));
         }
-        let Some(partial) = facts.checks.iter().find(|check| check.decided_a_part()) else {
+        let mut extra = facts
+            .checks
+            .iter()
+            .filter(|check| check.role == Role::Extra);
+        let doubt = required(facts).find_map(weakness);
+        if let Some((blame, reason)) = doubt.or_else(|| extra.find_map(rejected)) {
+            return Err(facts.too_weak(blame, reason));
+        }
+        let Some(partial) = required(facts).find(|check| check.decided_a_part()) else {
             return Ok(Decided(()));
         };
         let (name, check) = (&partial.result.checker, &partial.result.check);
@@ -294,11 +277,16 @@ impl Decided {
     }
 }
 
+fn rejected(checked: &Checked) -> Option<(Blame, String)> {
+    let (name, cause) = (&checked.result.checker, checked.rejection()?);
+    let reason = format!("the verifier rejected the witness of {name}: {cause}");
+    Some((Blame::Checker, reason))
+}
+
 fn weakness(checked: &Checked) -> Option<(Blame, String)> {
     let name = &checked.result.checker;
-    if let Some(cause) = checked.rejection() {
-        let reason = format!("the verifier rejected the witness of {name}: {cause}");
-        return Some((Blame::Checker, reason));
+    if let Some(rejected) = rejected(checked) {
+        return Some(rejected);
     }
     if checked.decided_nothing() {
         let cause = checked.result.check.reason.as_deref();
@@ -330,16 +318,5 @@ fn blame_for_doubt(checked: &Checked) -> Blame {
     match checked.out_of_budget {
         true => Blame::Checker,
         false => Blame::Harness,
-    }
-}
-
-/// A starved host comes before the system and the workload among the layers that can fail.
-fn weak(facts: &Facts<'_>, blame: Blame, reason: String) -> Shortfall {
-    match host::starvation(facts).filter(|_| blame != Blame::Checker) {
-        Some(starved) => {
-            let reason = format!("{reason}; {starved}");
-            Shortfall::new(InconclusiveOracleTooWeak, Blame::Environment, reason)
-        }
-        None => Shortfall::new(InconclusiveOracleTooWeak, blame, reason),
     }
 }

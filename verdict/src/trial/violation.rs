@@ -1,10 +1,9 @@
 //! The violations in a whole trial.
 
-use refute_checker::{Anomaly, Decision, Edge, Subject, Verification, wording};
-use refute_history::{Model, NEVER, NodeChange, NodeEvent, Operation, Outcome};
-use refute_plan::FaultKind;
+use refute_checker::{Anomaly, Edge, FinalReads, Subject, Verification, wording};
+use refute_history::{Model, NodeChange, NodeEvent, Operation, Outcome};
 
-use super::checking::Checked;
+use super::checking::{Checked, Role};
 use super::facts::Facts;
 use super::host;
 use crate::words::{ending, seconds};
@@ -66,16 +65,7 @@ pub(super) struct Found {
 
 pub(super) fn find(facts: &Facts<'_>) -> Found {
     let (starvation, sickness) = (host::starvation(facts), host::sickness(facts));
-    let mut all: Vec<Violation> = Vec::new();
-    for checked in &facts.checks {
-        let check = &checked.result.check;
-        let mut standing: Vec<&Anomaly> = check.anomalies.iter().collect();
-        standing.retain(|anomaly| !matches!(anomaly.verification, Verification::Rejected(_)));
-        standing.sort_by_key(|anomaly| anomaly.verification != Verification::Verified);
-        if check.result == Decision::Invalid {
-            all.extend(standing.iter().map(|a| of_anomaly(facts, checked, a)));
-        }
-    }
+    let mut all = of_checks(facts);
     all.sort_by_key(|violation| violation.origin != Origin::Invariant);
     all.extend(of_nodes(facts));
     all.extend(of_command(facts));
@@ -99,6 +89,28 @@ pub(super) fn find(facts: &Facts<'_>) -> Found {
     found
 }
 
+fn of_checks(facts: &Facts<'_>) -> Vec<Violation> {
+    // A crash leaves a request without an answer. It cannot make an answer wrong.
+    let has_crashes = !facts.record.seen.client_crashes.is_empty();
+    let counts = |it: &&Checked| it.role != Role::Advisory && !(has_crashes && it.counts_silence());
+    let (mut all, mut data_is_wrong) = (Vec::<Violation>::new(), false);
+    for checked in facts.checks.iter().filter(counts) {
+        let mut standing: Vec<&Anomaly> = checked.standing().collect();
+        standing.retain(|anomaly| !facts.scenario.tolerates.contains(&anomaly.kind));
+        match checked.entry {
+            Some(entry) => data_is_wrong |= entry.checks_data && !standing.is_empty(),
+            // The comparison of final reads says only what the scenario's checkers have not.
+            None => standing.retain(|anomaly| {
+                let is_known = all.iter().any(|known| known.kind == anomaly.kind);
+                !(is_known || data_is_wrong && anomaly.kind == FinalReads::LOST)
+            }),
+        }
+        standing.sort_by_key(|anomaly| anomaly.verification != Verification::Verified);
+        all.extend(standing.iter().map(|a| of_anomaly(facts, checked, a)));
+    }
+    all
+}
+
 fn of_anomaly(facts: &Facts<'_>, checked: &Checked, anomaly: &Anomaly) -> Violation {
     let (ops, symptom) = match (checked.result.reread_of, &anomaly.explanation) {
         (Some(round), told) => (
@@ -115,7 +127,7 @@ fn of_anomaly(facts: &Facts<'_>, checked: &Checked, anomaly: &Anomaly) -> Violat
     let (witness, witness_omitted) =
         WitnessOperation::shown(anomaly, ops, |op| WitnessOperation::of(subject, op));
     Violation {
-        origin: match checked.is_threshold {
+        origin: match checked.is_threshold() {
             true => Origin::Threshold,
             false => Origin::Invariant,
         },
@@ -181,7 +193,7 @@ fn of_nodes(facts: &Facts<'_>) -> Vec<Violation> {
         Violation::without_witness(Origin::Node, kind, symptom, facts.last_lines(node))
     };
     let mut found = Vec::new();
-    for death in facts.deaths().filter(|d| !facts.damaged(&d.node, d.ts)) {
+    for death in facts.deaths() {
         let (node, when) = (&death.node, seconds(death.ts));
         let how = match death.change {
             NodeChange::Exited { code, signal, .. } => ending(code, signal),
@@ -201,11 +213,9 @@ fn of_nodes(facts: &Facts<'_>) -> Vec<Violation> {
     }
     for recovery in facts.record.seen.recoveries.iter().filter(|r| !r.running) {
         let node = &recovery.node;
-        let stops =
-            |kind: &FaultKind| matches!(kind, FaultKind::Kill { .. } | FaultKind::Restart { .. });
-        let was_stopped = facts.applied_to(node).any(|(_, kind)| stops(kind));
-        let died = facts.deaths().any(|death| &death.node == node);
-        if was_stopped && !died && !facts.damaged(node, NEVER) {
+        let was_stopped = facts.applied_to(node).any(|(_, kind)| kind.ends_programs());
+        let exited = facts.unasked_exits().any(|exit| &exit.node == node);
+        if was_stopped && !exited && !facts.is_excused(node) {
             let symptom = format!("{node} could not start again: it was still down at the end");
             found.push(violation(node, CANNOT_RESTART, symptom));
         }
@@ -215,10 +225,14 @@ fn of_nodes(facts: &Facts<'_>) -> Vec<Violation> {
 
 /// Whether a fault had stopped the process, and its node has served nothing since it came back.
 fn died_restarting(facts: &Facts<'_>, death: &NodeEvent) -> bool {
-    let events = facts.record.seen.observations.node_events.iter();
-    let own = events.filter(|e| e.node == death.node && e.process == death.process);
-    let asked = own.filter(|e| matches!(e.change, NodeChange::Exited { asked: true, .. }));
-    let stopped_ts = asked.map(|e| e.ts).filter(|ts| *ts <= death.ts).max();
+    let own = facts
+        .events_of(&death.node)
+        .filter(|e| e.process == death.process);
+    let by_a_fault = own.filter(|exit| match exit.change {
+        NodeChange::Exited { asked, .. } => asked || facts.excuse_for(exit).is_some(),
+        NodeChange::Started => false,
+    });
+    let stopped_ts = by_a_fault.map(|e| e.ts).filter(|ts| *ts <= death.ts).max();
     stopped_ts.is_some_and(|stopped_ts| {
         !facts.ops.iter().any(|op| {
             let there = op.node_seen.as_deref() == Some(&death.node);

@@ -85,7 +85,8 @@ impl Trial {
             nodes: vec!["n1".into()],
             participants: vec!["n1".into()],
             applied: instant(scheduled.at.nanos()),
-            lifted: instant(scheduled.at.nanos() + scheduled.length.nanos()),
+            // Just after a write, so that the client reads first.
+            lifted: instant(scheduled.at.nanos() + scheduled.length.nanos() + 2 * MS),
             healed: true,
             evidence: Side::ALL.iter().map(|&side| evidence(side)).collect(),
             ..FaultRecord::default()
@@ -97,6 +98,7 @@ impl Trial {
             detail: None,
         };
         let seen = Seen {
+            revision: SEEN_REVISION,
             recoveries: nodes.iter().map(settled).collect(),
             hosts: vec![HostHealth {
                 node: "n1".into(),
@@ -177,6 +179,32 @@ impl Trial {
         });
     }
 
+    pub fn restart(&mut self, ts: Nanos) {
+        self.record.seen.observations.node_events.push(NodeEvent {
+            ts,
+            node: "n1".into(),
+            process: "main".into(),
+            change: NodeChange::Started,
+        });
+    }
+
+    /// The load's operations that were sent in this span of milliseconds.
+    pub fn sent(&mut self, span: std::ops::Range<Nanos>) -> impl Iterator<Item = &mut Operation> {
+        let ops = self.ops.iter_mut();
+        ops.filter(move |op| !op.is_final && span.contains(&(op.invoke_ts / MS)))
+    }
+
+    /// Has each read return the last write that succeeded, after some have been made to fail.
+    pub fn mend_reads(&mut self) {
+        let mut value = Value::Null;
+        for op in self.ops.iter_mut().filter(|op| op.is_ok()) {
+            match op.op_type {
+                OpType::Write => value = op.input.clone(),
+                _ => op.output = value.clone(),
+            }
+        }
+    }
+
     pub fn stall_host(&mut self, stall_ms: u64) {
         self.record.seen.hosts[0].longest_stall_ms = stall_ms;
     }
@@ -228,6 +256,10 @@ pub fn summary(result: &RunResult) -> String {
     let verdict = scenario.verdict.map_or("null", Verdict::name);
     let blame = scenario.blame.map_or("-", Blame::name);
     format!("{verdict} {blame} {}", result.verdict)
+}
+
+pub fn reason(result: &RunResult) -> &str {
+    result.scenarios[0].reason.as_deref().unwrap_or_default()
 }
 
 pub fn purposes(result: &RunResult) -> String {

@@ -2,7 +2,9 @@
 //! verdicts about with real processes.
 
 mod bench;
+mod catching_up;
 mod evidence_removed;
+mod proofs;
 mod runs;
 mod shrinking;
 mod soaks;

@@ -10,7 +10,7 @@ fn with_arms(arms: &[&str], rest: &str) -> Plan {
     let scenarios = arms.iter().map(|arm| {
         format!(
             "  - {{name: {arm}, falsifies: C1, surface: {arm}, model: register, duration: 3s, \
-             workload: {{driver: exec}}, faults: [{{type: pause, target: n1}}]}}\n"
+             workload: {{driver: exec}}, faults: [{{type: cpu, limit: 10%, target: n1, at: 1s, for: 1s}}]}}\n"
         )
     });
     parse(&format!(

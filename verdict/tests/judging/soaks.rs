@@ -227,7 +227,7 @@ fn the_ledger_and_the_kept_rounds_do_not_grow() {
 #[test]
 fn a_value_of_an_earlier_round_that_has_gone_is_an_invariant_break() {
     let plan = plan(&[]);
-    let with_reread = |output: Option<i64>| {
+    let with_reread = |output: Option<i64>, outcome| {
         let mut earlier = Vec::new();
         soak(&plan, 2, move |trial| {
             if trial.record.number == 1 {
@@ -235,7 +235,8 @@ fn a_value_of_an_earlier_round_that_has_gone_is_an_invariant_break() {
             } else if trial.record.number == 2 {
                 let mut read = Operation::invoked(900, 0, OpType::Read, 4000 * MS);
                 (read.key, read.output, read.is_final) = ("k1".into(), output.into(), true);
-                (read.outcome, read.complete_ts) = (Outcome::Ok, 4001 * MS);
+                (read.outcome, read.complete_ts) = (outcome, 4001 * MS);
+                read.node_seen = Some("n1".into());
                 trial.ops.push(read);
                 trial.reread = split_reread(&mut trial.ops, &earlier).unwrap();
                 let history = StoredFile {
@@ -246,8 +247,14 @@ fn a_value_of_an_earlier_round_that_has_gone_is_an_invariant_break() {
             }
         })
     };
-    assert_eq!(outcome(&with_reread(Some(31))), "ACCEPTED 00000");
-    let lost = with_reread(None);
+    assert_eq!(
+        outcome(&with_reread(Some(31), Outcome::Ok)),
+        "ACCEPTED 00000"
+    );
+    let unanswered = with_reread(None, Outcome::Unknown);
+    assert_eq!(outcome(&unanswered), "NOT-ACCEPTED 01000");
+    assert!(unanswered.soak.reason.contains("answered no reread"));
+    let lost = with_reread(None, Outcome::Ok);
     assert_eq!(outcome(&lost), "NOT-ACCEPTED 10000");
     assert!(
         lost.result.findings[0]

@@ -198,10 +198,6 @@ fn a_wrong_answer_is_not_held_against_the_system_while_an_unproven_fault_lingers
     assert_eq!(summary(&result), "INCONCLUSIVE-env harness INCONCLUSIVE");
 }
 
-fn reason(result: &RunResult) -> &str {
-    result.scenarios[0].reason.as_deref().unwrap()
-}
-
 #[test]
 fn a_reason_says_what_became_of_the_fault() {
     let noted = run(&plan(&[]), |trial| {
@@ -214,9 +210,9 @@ fn a_reason_says_what_became_of_the_fault() {
         for span in fault.applied.iter_mut().chain(&mut fault.lifted) {
             (span.from_ts, span.to_ts) = (span.from_ts + 2010 * MS, span.to_ts + 2010 * MS);
         }
-        let mut last = trial.ops.pop().unwrap();
-        (last.invoke_ts, last.complete_ts) = (5000 * MS, 5001 * MS);
-        trial.ops.push(last);
+        for (op, ms) in trial.ops[60..].iter_mut().zip([5000, 5010]) {
+            (op.invoke_ts, op.complete_ts) = (ms * MS, (ms + 1) * MS);
+        }
     });
     assert!(reason(&late).contains("began at 3.01 s, after the load"));
 }
@@ -309,24 +305,19 @@ fn a_fault_that_met_no_operation_proves_nothing() {
 
 #[test]
 fn a_history_with_nowhere_to_plant_a_canary_proves_nothing() {
-    let result = run(&plan(&[]), |trial| {
-        let reads = trial
-            .ops
-            .iter_mut()
-            .filter(|op| op.op_id % 2 == 1 && op.op_id > 10);
-        reads.for_each(|op| op.outcome = Outcome::Fail);
+    let result = run(&plan(&["model: lock"]), |trial| {
+        // Each client takes a lock of its own, which no other ever asks for.
+        for op in &mut trial.ops {
+            (op.op_type, op.is_final) = (OpType::Acquire, false);
+            (op.input, op.output) = (Value::Null, Value::Null);
+            (op.key, op.process_id) = ((op.op_id as i64).into(), op.op_id);
+        }
     });
     assert_eq!(
         summary(&result),
         "INCONCLUSIVE-oracle-too-weak harness INCONCLUSIVE"
     );
-    assert!(
-        result.scenarios[0]
-            .reason
-            .as_ref()
-            .unwrap()
-            .contains("canary")
-    );
+    assert!(reason(&result).contains("canary"), "{}", reason(&result));
 }
 
 #[test]
@@ -350,6 +341,9 @@ fn a_checker_that_decided_only_some_keys_is_partial() {
             op
         });
         trial.ops.extend(tangled);
+        let mut last = trial.ops[61].clone();
+        (last.op_id, last.key, last.output) = (2000, "tangled".into(), 1.into());
+        trial.ops.push(last);
         trial.budget = Budget::new(1, 1);
     });
     assert_eq!(

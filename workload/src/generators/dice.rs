@@ -139,6 +139,11 @@ impl Dice {
         (self.slots[slot].key.as_text() == Some(key)).then_some(slot)
     }
 
+    /// Whether it is the one key that the load can do without.
+    pub fn is_spare(&self, key: &str) -> bool {
+        self.slots.len() > 1 && self.slot_of(key) == Some(0)
+    }
+
     /// Every client moves through the same names, so they meet again without talking.
     pub fn retire(&mut self, slot: usize) {
         let generation = self.slots[slot].generation + 1;

@@ -3,6 +3,7 @@
 mod collections;
 mod dice;
 mod locks;
+mod read_first;
 mod registers;
 mod transactions;
 
@@ -16,12 +17,17 @@ use serde::Deserialize;
 
 use self::dice::Dice;
 pub(crate) use self::dice::usual_mix;
+use self::read_first::ReadFirst;
+use crate::cues::Heal;
 use crate::driver::{Request, Step, stored_name};
 use crate::spec::Stripe;
 use crate::{ClientError, LoadSpec, UsedKey};
 
 /// A replay follows within this many of the client's operations, often at once, as a retry would.
 const LONGEST_REPLAY_GAP: u64 = 8;
+
+/// Enough for a mix in which one operation in a hundred is a write.
+const MAX_DRAWS_FOR_A_WRITE: usize = 1000;
 
 /// More accounts make transfers that never meet, and reads that grow.
 const MOST_ACCOUNTS: u32 = 1000;
@@ -98,6 +104,7 @@ pub(crate) struct Script {
     dice: Dice,
     tenant: Option<String>,
     replays: Option<Replays>,
+    read_first: ReadFirst,
 }
 
 struct Replays {
@@ -136,10 +143,32 @@ impl Script {
             dice: Dice::new(spec, client)?,
             tenant: spec.tenant_of(client).map(str::to_owned),
             replays,
+            read_first: ReadFirst::new(spec.model),
         })
     }
 
-    pub fn next(&mut self) -> Request {
+    pub fn next(&mut self, heal: Option<Heal>) -> Request {
+        let deferred = self.read_first.deferred.take();
+        let request = deferred.unwrap_or_else(|| self.draw());
+        self.admit(request, heal)
+    }
+
+    /// The next write, or the read that must go before it. None if the mix has no writes.
+    pub fn next_write(&mut self, heal: Option<Heal>) -> Option<Request> {
+        let deferred = self.read_first.deferred.take();
+        let mut drawn = std::iter::repeat_with(|| self.draw()).take(MAX_DRAWS_FOR_A_WRITE);
+        let request = deferred.or_else(|| drawn.find(Request::is_write))?;
+        Some(self.admit(request, heal))
+    }
+
+    fn admit(&mut self, request: Request, heal: Option<Heal>) -> Request {
+        match heal {
+            Some(heal) => self.read_first.admit(request, heal, &self.dice),
+            None => request,
+        }
+    }
+
+    fn draw(&mut self) -> Request {
         if let Some(again) = self.replays.as_mut().and_then(Replays::due) {
             return again;
         }
@@ -152,6 +181,7 @@ impl Script {
     }
 
     pub fn observe(&mut self, operation: &Operation) -> Option<Duration> {
+        self.read_first.observe(operation);
         self.generator.observe(operation, &mut self.dice)
     }
 

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use http::Uri;
+use refute_history::ClientRoute;
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use schemars::JsonSchema;
@@ -147,6 +148,13 @@ impl Dialer {
         Dialer {
             port,
             ..self.clone()
+        }
+    }
+
+    pub fn route(&self) -> ClientRoute {
+        match self.own_node {
+            Some(_) => ClientRoute::OwnNode,
+            None => ClientRoute::AnyNode,
         }
     }
 

@@ -36,7 +36,7 @@ pub(crate) const ENTRY: Entry = Entry {
 pub(crate) struct Bounds {
     /// The counter's value before the first add.
     initial: i64,
-    /// How long after its acknowledgement a read may still miss an add. Final reads may not.
+    /// How long after its acknowledgement a read may still miss an add. A node's last final read may not.
     max_staleness: Period,
 }
 
@@ -73,6 +73,8 @@ pub(crate) fn reading(read: &Operation) -> Result<i128, Malformed> {
 struct Adds {
     certain: [Sums; 2],
     possible: [Sums; 2],
+    /// The `op_id`s of each node's last final reads. Earlier ones were waiting for it to catch up.
+    closing: Vec<u64>,
 }
 
 impl Adds {
@@ -88,6 +90,7 @@ impl Adds {
         let acknowledged: Vec<_> = acknowledged
             .filter_map(|add| Some((add.op.latest(), i128::from(add.op.input.as_int()?))))
             .collect();
+        let closing = Object::closing(counter.ok(OpType::Read).filter(|op| op.is_final).collect());
         let by_sign = |adds: &[(Nanos, i128)]| {
             [i128::max, i128::min]
                 .map(|part| Sums::of(adds.iter().map(|&(ts, n)| (ts, part(n, 0)))))
@@ -95,14 +98,15 @@ impl Adds {
         Ok(Adds {
             certain: by_sign(&acknowledged),
             possible: by_sign(&attempts),
+            closing: closing.iter().map(|read| read.op_id).collect(),
         })
     }
 }
 
 impl Bounds {
     /// Adds that were acknowledged before this time must show in the read.
-    fn horizon(&self, read: &Operation) -> Nanos {
-        let allowance = if read.is_final {
+    fn horizon(&self, adds: &Adds, read: &Operation) -> Nanos {
+        let allowance = if adds.closing.contains(&read.op_id) {
             0
         } else {
             self.max_staleness.nanos()
@@ -112,7 +116,7 @@ impl Bounds {
 
     fn range(&self, adds: &Adds, read: &Operation) -> (i128, i128) {
         let certain =
-            |sign: usize| adds.certain[sign].through(self.horizon(read).saturating_sub(1));
+            |sign: usize| adds.certain[sign].through(self.horizon(adds, read).saturating_sub(1));
         let possible = |sign: usize| adds.possible[sign].through(read.latest());
         let initial = i128::from(self.initial);
         (
@@ -131,7 +135,7 @@ impl Bounds {
         self.judge_reads(counter, &adds, findings)?;
         let mut reads = counter.ok(OpType::Read);
         let telling = |read: &Operation| {
-            first_ack < self.horizon(read) && read.is_final == counter.marks_finals
+            first_ack < self.horizon(&adds, read) && read.is_final == counter.marks_finals
         };
         Ok(match reads.any(telling) {
             true => Coverage::Decided,

@@ -12,7 +12,7 @@ pub(super) fn verify(witness: Witness<'_>, options: &Bounds) -> Proof {
         "too-high" => -1,
         _ => return witness.foreign(),
     };
-    let allowance = if read.is_final {
+    let allowance = if read.is_final && Witness::is_last_word(read, &witness.finals(read, Read)) {
         0
     } else {
         options.max_staleness.nanos()

@@ -240,8 +240,10 @@ pub(super) fn judge(
                 ));
             }
             Likeness::Different => findings.report("divergence", |kind| {
-                let text = format!("{} differ: {}", names(), contrast(first, other));
-                let detail = serde_json::json!({ "key": object.key });
+                let (element, how) = contrast((first, &first.output), (other, &other.output));
+                let text = format!("{} differ: {how}", names());
+                let detail =
+                    serde_json::json!({ "key": object.key, "elements": element.as_slice() });
                 Anomaly {
                     detail,
                     ..anomaly(kind, &[first, other], text)
@@ -270,27 +272,19 @@ pub(super) fn judge(
         .map_or(Coverage::Decided, Coverage::Undecided))
 }
 
-fn contrast(a: &Operation, b: &Operation) -> String {
-    let only_in = |holder: &Operation, other: &Operation| {
-        let others: FxHashSet<_> = other.output.as_list()?.iter().collect();
-        let item = holder
-            .output
-            .as_list()?
-            .iter()
-            .find(|item| !others.contains(item))?;
-        Some(format!(
-            "only {} holds {}",
-            named(holder),
-            wording::value(item)
-        ))
+/// A read, and what it returned for the key in question.
+type Answer<'a> = (&'a Operation, &'a Value);
+
+/// How two answers differ, with an element that only one of them holds.
+pub(super) fn contrast<'a>(a: Answer<'a>, b: Answer<'a>) -> (Option<&'a Value>, String) {
+    let only_in = |(holder, held): Answer<'a>, (_, other): Answer<'a>| {
+        let others: FxHashSet<_> = other.as_list()?.iter().collect();
+        let item = held.as_list()?.iter().find(|item| !others.contains(item))?;
+        let (holder, shown) = (named(holder), wording::value(item));
+        Some((Some(item), format!("only {holder} holds {shown}")))
     };
-    let whole = || {
-        format!(
-            "{} against {}",
-            wording::value(&a.output),
-            wording::value(&b.output)
-        )
-    };
+    let [this, that] = [a.1, b.1].map(wording::value);
+    let whole = || (None, format!("{this} against {that}"));
     only_in(a, b)
         .or_else(|| only_in(b, a))
         .unwrap_or_else(whole)

@@ -7,7 +7,7 @@ mod models;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use refute_history::Model;
+use refute_history::{ClientRoute, Model};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -76,6 +76,10 @@ impl Etcd {
 
 #[async_trait]
 impl Driver for Etcd {
+    fn route(&self) -> ClientRoute {
+        self.dialer.route()
+    }
+
     async fn open(self: Arc<Self>, client: u32) -> Result<Box<dyn Connection>, Miss> {
         let gateway = self.gateway().await?;
         Ok(Box::new(Client::new(self, gateway, client)))

@@ -1,4 +1,4 @@
-//! What a node's client programs write to their standard error, within a limit.
+//! What a node's client programs write to their standard error, within a limit, and their crashes.
 
 use std::collections::VecDeque;
 use std::io;
@@ -31,6 +31,8 @@ pub(super) struct ErrorLog {
 struct Seen {
     bytes: usize,
     last: VecDeque<String>,
+    /// How many, and the first.
+    crashes: Option<(u64, String)>,
 }
 
 impl ErrorLog {
@@ -47,6 +49,14 @@ impl ErrorLog {
             words if words.is_empty() => words,
             words => format!("; its last words: {words}"),
         }
+    }
+
+    pub fn note_crash(&self, error: String) {
+        self.seen().crashes.get_or_insert((0, error)).0 += 1;
+    }
+
+    pub fn crashes(&self) -> Option<(u64, String)> {
+        self.seen().crashes.clone()
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use refute_history::units::Period;
-use refute_history::{Model, OptionError, Options, Outcome, Value};
+use refute_history::{ClientRoute, Model, OptionError, Options, Outcome, Value};
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer};
 use serde_json::json;
@@ -23,6 +23,9 @@ use crate::{ClientError, Endpoint, LoadSpec};
 
 /// Enough for a JVM on a busy machine.
 const USUAL_STARTUP: Duration = Duration::from_secs(15);
+
+/// Clients that have crashed this often without one reply are not given the rest of the load.
+const MAX_CRASHES_BEFORE_A_REPLY: u64 = 3;
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Settings {
@@ -76,6 +79,10 @@ struct Exec {
 
 #[async_trait]
 impl Driver for Exec {
+    fn route(&self) -> ClientRoute {
+        ClientRoute::Unseen
+    }
+
     async fn open(self: Arc<Self>, client: u32) -> Result<Box<dyn Connection>, Miss> {
         let names = Options::from_iter([
             ("client".into(), json!({ "index": client })),
@@ -106,17 +113,34 @@ impl Driver for Exec {
         Some(self.startup)
     }
 
+    fn crashes(&self) -> Option<(u64, String)> {
+        self.errors.crashes()
+    }
+
     /// Otherwise a client that only hangs or crashes would look like a system that is down.
     fn complaint(&self) -> Option<ClientError> {
         let mute = self.was_silent.load(Ordering::Relaxed);
         (mute && !self.has_replied.load(Ordering::Relaxed)).then(|| {
-            ClientError::new(format!(
-                "no client on {} ever replied; each must write and flush one line a request, \
-                 within `timeout`{}",
-                self.endpoint.node,
-                self.errors.last_words()
-            ))
+            let cause = match self.crashes() {
+                Some((_, first)) => first,
+                None => format!(
+                    "each must write and flush one line a request, within `timeout`{}",
+                    self.errors.last_words()
+                ),
+            };
+            let node = &self.endpoint.node;
+            ClientError::new(format!("no client on {node} ever replied; {cause}"))
         })
+    }
+}
+
+impl Exec {
+    fn unless_hopeless(&self, miss: Miss) -> Miss {
+        let crashes = self.crashes().map_or(0, |(count, _)| count);
+        let complaint = self
+            .complaint()
+            .filter(|_| crashes >= MAX_CRASHES_BEFORE_A_REPLY);
+        complaint.map_or(miss, Miss::Broken)
     }
 }
 
@@ -148,7 +172,8 @@ impl Connection for Client {
         self.driver.was_silent.store(true, Ordering::Relaxed);
         let mut asked = operation_json(request);
         asked.retain(|key, value| !value.is_null() || key == "key" || key == "input");
-        let line = self.program.ask(&format!("{}\n", json!(asked))).await?;
+        let line = self.program.ask(&format!("{}\n", json!(asked))).await;
+        let line = line.map_err(|miss| self.driver.unless_hopeless(miss))?;
         self.is_idle = true;
         self.driver.has_replied.store(true, Ordering::Relaxed);
         let line = String::from_utf8_lossy(&line);

@@ -15,6 +15,7 @@ use tokio::process::{Child, ChildStdout, Command};
 
 use super::error_log::ErrorLog;
 use crate::driver::Miss;
+use crate::endpoint::Exit;
 use crate::wire::{Background, LARGEST_REPLY_BYTES};
 use crate::{ClientProcesses, Endpoint};
 
@@ -84,7 +85,8 @@ impl Program {
             .spawn()?;
         let pipes = child.stdout.take().zip(child.stderr.take());
         let (stdout, stderr) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        endpoint.processes.lock().extend(child.id());
+        let alive = child.id().map(|pid| (pid, Exit::Unasked));
+        endpoint.processes.lock().extend(alive);
         let program = Program {
             group: child.id(),
             child,
@@ -115,25 +117,29 @@ impl Program {
     }
 
     async fn ended(&mut self) -> Miss {
-        self.kill();
+        let exit = self.kill();
         let status = self.child.wait().await.ok();
         self.logging.wait(LAST_WORDS_LIMIT).await;
         let words = self.errors.last_words();
-        match status.and_then(|status| status.code()) {
+        let error = match status.and_then(|status| status.code()) {
             Some(code) if CANNOT_RUN.contains(&code) => {
-                Miss::broken(format!("the client's command cannot be run{words}"))
+                return Miss::broken(format!("the client's command cannot be run{words}"));
             }
-            Some(code) => Miss::Unknown(format!("the client exited with code {code}")),
-            None => Miss::unknown("the client was killed, or closed its output"),
+            Some(code) => format!("the client exited with code {code}"),
+            None => "the client was killed, or closed its output".to_owned(),
+        };
+        if exit == Some(Exit::Unasked) {
+            self.errors.note_crash(format!("{error}{words}"));
         }
+        Miss::Unknown(error)
     }
 
-    fn kill(&mut self) {
-        if let Some(group) = self.group.take() {
-            self.processes.lock().remove(&group);
-            // It fails only if the whole group has gone already.
-            let _ = killpg(Pid::from_raw(group.cast_signed()), Signal::SIGKILL);
-        }
+    fn kill(&mut self) -> Option<Exit> {
+        let group = self.group.take()?;
+        let exit = self.processes.lock().remove(&group);
+        // It fails only if the whole group has gone already.
+        let _ = killpg(Pid::from_raw(group.cast_signed()), Signal::SIGKILL);
+        exit
     }
 }
 

@@ -252,6 +252,10 @@ impl Connection for Client {
         true
     }
 
+    fn has_sent(&self) -> bool {
+        self.has_sent
+    }
+
     fn is_harmless(&self) -> bool {
         !self.has_sent
     }

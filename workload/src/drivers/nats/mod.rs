@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use async_nats::{ConnectErrorKind, ConnectOptions};
 use async_trait::async_trait;
-use refute_history::{Model, OptionError};
+use refute_history::{ClientRoute, Model, OptionError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value as Json, json};
@@ -104,6 +104,10 @@ impl Nats {
 
 #[async_trait]
 impl Driver for Nats {
+    fn route(&self) -> ClientRoute {
+        self.dialer.route()
+    }
+
     async fn open(self: Arc<Self>, _: u32) -> Result<Box<dyn Connection>, Miss> {
         let client = self.connect().await?;
         Ok(Box::new(Client::new(self, client)))

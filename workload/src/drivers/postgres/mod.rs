@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use refute_history::Model;
+use refute_history::{ClientRoute, Model};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -201,6 +201,10 @@ fn sort(error: &Error) -> Miss {
 
 #[async_trait]
 impl Driver for Postgres {
+    fn route(&self) -> ClientRoute {
+        self.dialer.route()
+    }
+
     async fn open(self: Arc<Self>, client: u32) -> Result<Box<dyn Connection>, Miss> {
         Ok(Box::new(self.client(client).await?))
     }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use redis::cmd;
-use refute_history::Model;
+use refute_history::{ClientRoute, Model};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -100,6 +100,13 @@ impl Redis {
 
 #[async_trait]
 impl Driver for Redis {
+    fn route(&self) -> ClientRoute {
+        match self.sentinels {
+            Some(_) => ClientRoute::AnyNode,
+            None => self.dialer.route(),
+        }
+    }
+
     async fn open(self: Arc<Self>, client: u32) -> Result<Box<dyn Connection>, Miss> {
         let link = self.link().await?;
         Ok(Box::new(Client::new(self, link, client)))

@@ -1,0 +1,139 @@
+//! Each key's writes and final reads, and whether those reads are alike.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+use refute_history::{Interval, Model, OpType, Operation, Outcome, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::Subject;
+
+pub(super) struct Key<'a> {
+    pub tenant: Option<&'a str>,
+    pub key: &'a Value,
+    /// Those that may have taken effect, in order of invocation.
+    pub writes: Vec<Write<'a>>,
+    /// Every other operation that may have, for the models that need more than the final reads.
+    pub reads: Vec<&'a Operation>,
+    /// Each node's successful final reads, in order.
+    pub finals: BTreeMap<Option<&'a str>, Vec<FinalRead<'a>>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Write<'a> {
+    pub op: &'a Operation,
+    pub value: &'a Value,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct FinalRead<'a> {
+    pub op: &'a Operation,
+    pub value: &'a Value,
+    /// Equal for answers that mean the same.
+    pub digest: u64,
+}
+
+pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
+    let (mut keys, mut places) = (Vec::new(), FxHashMap::default());
+    for op in subject.ops.iter().filter(|op| op.outcome != Outcome::Fail) {
+        for access in op.accesses() {
+            let (tenant, value) = (op.tenant(), access.value);
+            let place = *places.entry((tenant, access.key)).or_insert_with(|| {
+                keys.push(Key {
+                    tenant,
+                    key: access.key,
+                    writes: Vec::new(),
+                    reads: Vec::new(),
+                    finals: BTreeMap::new(),
+                });
+                keys.len() - 1
+            });
+            let key = &mut keys[place];
+            if access.op_type.is_write() {
+                key.writes.push(Write { op, value });
+                continue;
+            }
+            if matches!(subject.model, Model::Counter | Model::Queue) {
+                key.reads.push(op);
+            }
+            if op.is_final && op.is_ok() {
+                let digest = digest(subject.model, value);
+                let reads = key.finals.entry(op.node_seen.as_deref()).or_default();
+                reads.push(FinalRead { op, value, digest });
+            }
+        }
+    }
+    for key in &mut keys {
+        key.writes.sort_by_key(|write| write.op.invoke_ts);
+        key.reads.sort_by_key(|read| read.invoke_ts);
+        let finals = key.finals.values_mut();
+        finals.for_each(|reads| reads.sort_by_key(|read| read.op.invoke_ts));
+    }
+    keys
+}
+
+/// Whether it is what a key holds before its first write.
+pub(super) fn is_blank(model: Model, value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Int(0) => model == Model::Counter,
+        Value::Text(text) => model == Model::Kv && text.is_empty(),
+        Value::List(items) => items.is_empty(),
+        _ => false,
+    }
+}
+
+fn digest(model: Model, value: &Value) -> u64 {
+    let hash = |value: &Value| BuildHasherDefault::<DefaultHasher>::default().hash_one(value);
+    match (model, value) {
+        _ if is_blank(model, value) => 0,
+        (Model::Set | Model::Membership, Value::List(items)) => {
+            items.iter().map(hash).fold(0, u64::wrapping_add)
+        }
+        _ => hash(value),
+    }
+}
+
+impl<'a> Key<'a> {
+    pub fn name(&self) -> String {
+        match self.tenant {
+            Some(tenant) => format!("{tenant}/{}", self.key.to_plain()),
+            None => self.key.to_plain(),
+        }
+    }
+
+    pub fn of_key(&self) -> String {
+        format!(" of key {}", self.name())
+    }
+
+    pub fn last_reads(&self) -> impl Iterator<Item = &FinalRead<'a>> {
+        self.finals.values().filter_map(|reads| reads.last())
+    }
+
+    /// The last reads of two nodes that disagree. Drains share a queue out, and never agree.
+    pub fn difference(&self, model: Model) -> Option<[&FinalRead<'a>; 2]> {
+        let first = self.last_reads().next().filter(|_| model != Model::Queue)?;
+        let other = self.last_reads().find(|read| read.digest != first.digest)?;
+        Some([first, other])
+    }
+
+    /// A node that only swings between old answers is not catching up.
+    pub fn changes(&self, model: Model) -> Vec<Interval> {
+        let mut changes = Vec::new();
+        for reads in self.finals.values() {
+            let mut given = FxHashSet::default();
+            given.extend(reads.first().map(|first| first.digest));
+            for pair in reads.windows(2) {
+                let took_nothing =
+                    pair[1].op.op_type == OpType::Drain && is_blank(model, pair[1].value);
+                if given.insert(pair[1].digest) && !took_nothing {
+                    changes.push(Interval {
+                        from_ts: pair[0].op.invoke_ts,
+                        to_ts: pair[1].op.invoke_ts,
+                    });
+                }
+            }
+        }
+        changes
+    }
+}

@@ -1,0 +1,152 @@
+//! What one final read lacks of the writes that were acknowledged, model by model.
+
+use refute_history::{Model, OpType, Operation, Outcome, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::FinalReads;
+use super::keys::{FinalRead, Key, Write, is_blank};
+use crate::data::bounds::reading;
+use crate::oracle::{items, requests};
+use crate::{Malformed, wording};
+
+pub(super) struct Lack<'a> {
+    pub read: FinalRead<'a>,
+    /// The oldest and the newest of the writes that are missing, or may be.
+    pub first: Write<'a>,
+    last: Write<'a>,
+    /// How many writes or, for a counter, by how much it is short.
+    pub count: u64,
+    model: Model,
+    /// The node was seen to have more before, which lag does not explain.
+    went_back: bool,
+}
+
+pub(super) fn of<'a>(
+    options: &FinalReads,
+    model: Model,
+    key: &Key<'a>,
+    read: &FinalRead<'a>,
+) -> Result<Option<Lack<'a>>, Malformed> {
+    let is_due = |write: &&Write<'_>| write.op.is_ok() && write.op.precedes(read.op);
+    let due = key.writes.iter().filter(is_due).copied();
+    let listed = read.value.as_list().unwrap_or_default().iter();
+    let (mut short_by, mut went_back) = (None, false);
+    let missing: Vec<Write<'a>> = match model {
+        Model::Set | Model::ListAppend => absent(due, listed),
+        Model::Log => absent(due, listed.filter_map(|entry| entry.as_list()?.last())),
+        Model::Membership => unapplied_changes(key, due, listed.collect()),
+        Model::Queue => undelivered(key, due)?,
+        Model::Counter => {
+            let least = i128::from(options.initial) + least_sum(key, read.op);
+            let short = u64::try_from(least - reading(read.op)?).unwrap_or(0);
+            (short_by, went_back) = (Some(short), short > 0 && fell(key, read.op)?);
+            due.filter(|_| short > 0).collect()
+        }
+        // Which of several writes wins is for the scenario's checkers to say. None at all is a loss.
+        Model::Register | Model::Session | Model::Kv | Model::RwRegister => {
+            due.filter(|_| is_blank(model, read.value)).collect()
+        }
+        Model::Ledger | Model::Lock | Model::Lease => Vec::new(),
+    };
+    let ends = missing.first().zip(missing.last());
+    Ok(ends.map(|(first, last)| Lack {
+        read: *read,
+        first: *first,
+        last: *last,
+        count: short_by.unwrap_or(missing.len() as u64),
+        model,
+        went_back,
+    }))
+}
+
+/// Each value once, although a replay may have written it twice.
+fn absent<'a>(
+    due: impl Iterator<Item = Write<'a>>,
+    held: impl Iterator<Item = &'a Value>,
+) -> Vec<Write<'a>> {
+    let mut known: FxHashSet<&Value> = held.collect();
+    due.filter(|write| known.insert(write.value)).collect()
+}
+
+/// The joins and leaves that nothing can have undone, and that the view does not show.
+fn unapplied_changes<'a>(
+    key: &Key<'a>,
+    due: impl Iterator<Item = Write<'a>>,
+    members: FxHashSet<&Value>,
+) -> Vec<Write<'a>> {
+    let mut changes: FxHashMap<&Value, Vec<&Operation>> = FxHashMap::default();
+    for write in &key.writes {
+        changes.entry(write.value).or_default().push(write.op);
+    }
+    let unapplied = due.filter(|change| {
+        let mut all = changes[change.value].iter();
+        let stands = all.all(|op| op.op_type == change.op.op_type || op.precedes(change.op));
+        stands && members.contains(change.value) != (change.op.op_type == OpType::Join)
+    });
+    unapplied.collect()
+}
+
+/// Nothing, if dequeues of unknown outcome may have taken all that is missing.
+fn undelivered<'a>(
+    key: &Key<'a>,
+    due: impl Iterator<Item = Write<'a>>,
+) -> Result<Vec<Write<'a>>, Malformed> {
+    let (mut delivered, mut unanswered) = (Vec::new(), 0);
+    for taker in &key.reads {
+        match (taker.op_type, taker.outcome) {
+            (OpType::Drain, Outcome::Ok) => delivered.extend(items(taker)?),
+            (_, Outcome::Ok) => delivered.push(&taker.output),
+            (OpType::Dequeue, _) => unanswered += 1,
+            _ => {}
+        }
+    }
+    let missing = absent(due, delivered.into_iter());
+    Ok(if missing.len() > unanswered {
+        missing
+    } else {
+        Vec::new()
+    })
+}
+
+/// The acknowledged increments, each request once, and every decrement that may have happened.
+fn least_sum(key: &Key<'_>, read: &Operation) -> i128 {
+    let amount = |add: &Operation| i128::from(add.input.as_int().unwrap_or(0));
+    let adds = || key.writes.iter().map(|write| write.op);
+    let certain = requests(adds().filter(|add| add.is_ok() && add.precedes(read)));
+    let increments = certain.iter().map(|add| amount(add.op).max(0));
+    increments.chain(adds().map(|add| amount(add).min(0))).sum()
+}
+
+/// Whether the node has returned less than it did in an earlier read.
+fn fell(key: &Key<'_>, last: &Operation) -> Result<bool, Malformed> {
+    let own = |read: &&&Operation| read.is_ok() && read.node_seen == last.node_seen;
+    let mut highest: Option<(i128, &Operation)> = None;
+    for read in key.reads.iter().filter(own) {
+        let value = reading(read)?;
+        match highest {
+            Some((most, earlier)) if value < most && earlier.precedes(read) => return Ok(true),
+            Some((most, _)) if value <= most => {}
+            _ => highest = Some((value, read)),
+        }
+    }
+    Ok(false)
+}
+
+impl Lack<'_> {
+    pub fn may_be_late(&self, newest: Option<&Operation>) -> bool {
+        !self.went_back && newest.is_some_and(|newest| newest.op_id == self.last.op.op_id)
+    }
+
+    /// To follow a read's name in a sentence.
+    pub fn describe(&self, key: &Key<'_>) -> String {
+        let (count, of_key, op) = (self.count, key.of_key(), self.first.op);
+        let node = op.node_seen.as_deref().unwrap_or("the system");
+        let (value, op_id) = (wording::value(self.first.value), op.op_id);
+        let first = format!("{value}, which {node} acknowledged (operation {op_id})");
+        match (self.model, count) {
+            (Model::Counter, _) => format!("is {count} short of the acknowledged adds{of_key}"),
+            (_, 1) => format!("lacks an acknowledged write{of_key}: {first}"),
+            _ => format!("lacks {count} acknowledged writes{of_key}, such as {first}"),
+        }
+    }
+}

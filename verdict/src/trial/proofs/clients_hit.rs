@@ -1,0 +1,156 @@
+//! The fault hit what the clients use: a stopped node fell silent, and requests met any other fault.
+
+use refute_history::{ClientRoute, FaultRecord, Interval, Model, Nanos, Operation, Outcome};
+use refute_plan::FaultKind;
+
+use super::{Measured, last_error};
+use crate::trial::facts::{Facts, is_open_during};
+use crate::words::{count, injection, list};
+use crate::{Blame, Shortfall, Verdict};
+
+/// A signal takes a moment to reach every thread.
+const STOPPING_TIME: Nanos = 20_000_000;
+
+pub(super) fn measure(facts: &Facts<'_>) -> Measured {
+    if facts.scenario.workload.is_none() {
+        return Measured::not_needed("the scenario has no workload");
+    }
+    let (mut outages, mut fewest_sent) = (0, None);
+    for (fault, kind) in facts.applied() {
+        let what = injection(fault);
+        if let Some(how) = went_on_answering(facts, fault, kind) {
+            let reason = format!("{what} did not hit what the clients use: {how}");
+            let verdict = Verdict::InconclusiveFaultNotProven;
+            return Measured::Lacks(Shortfall::new(verdict, Blame::Harness, reason));
+        }
+        // A client that cannot connect to a program that is down has met the fault.
+        if kind.ends_programs() || facts.last_exit_under(fault).is_some() {
+            outages += 1;
+            continue;
+        }
+        outages += usize::from(kind.stops_whole_node());
+        match requests_sent(facts, fault, kind) {
+            Ok(sent) => fewest_sent = Some(fewest_sent.map_or(sent, |fewest| sent.min(fewest))),
+            Err(how) => {
+                let reason = format!("no request exercised {what}: {how}");
+                return Measured::Lacks(facts.too_weak(Blame::Harness, reason));
+            }
+        }
+    }
+    let silent = (outages > 0).then(|| {
+        let outages = count(outages, "outage");
+        format!("in {outages}, no node answered while it was down")
+    });
+    let sent = fewest_sent.map(|sent| {
+        let sent = count(sent, "request");
+        format!("{sent} or more left the clients during each fault")
+    });
+    match (silent, sent) {
+        (None, None) => Measured::not_needed("the trial has no fault"),
+        _ if !facts.records_proofs() => {
+            Measured::NotRecorded("which requests left the clients, and what else served on a node")
+        }
+        (silent, sent) => Measured::Holds(list(silent.into_iter().chain(sent))),
+    }
+}
+
+/// How a node went on answering while all of it was killed or paused, if one did.
+///
+/// A node's clients may speak to other nodes, so their success alone shows nothing. Either no
+/// other node was left to serve them, or some other program was seen to serve on this one.
+pub(in crate::trial) fn went_on_answering(
+    facts: &Facts<'_>,
+    fault: &FaultRecord,
+    kind: &FaultKind,
+) -> Option<String> {
+    let span = fault.in_force().filter(|_| kind.stops_whole_node())?;
+    let down_ts = match kind {
+        FaultKind::Pause { .. } => span.from_ts,
+        _ => facts.last_exit_under(fault)?.max(span.from_ts),
+    };
+    // Workers may finish their requests for a moment after the main process has gone.
+    let from_ts = down_ts
+        .midpoint(span.to_ts)
+        .max(down_ts.saturating_add(STOPPING_TIME));
+    let is_inside = |op: &&Operation| from_ts <= op.earliest() && op.latest() <= span.to_ts;
+    let served = facts.ops.iter().filter(|op| op.is_ok() || op.is_mismatch());
+    let served: Vec<&Operation> = served.filter(is_inside).collect();
+    let seen = &facts.record.seen.observations;
+    let on_a_port = fault.foreign_ports.iter().find_map(|(node, port)| {
+        let has_clients = seen.client_nodes.contains(node);
+        let is_its = |op: &&&Operation| !has_clients || op.node_seen.as_deref() == Some(node);
+        let answers = served.iter().filter(is_its).count();
+        (answers > 0).then(|| (answers, format!("{node} went on answering on port {port}")))
+    });
+    let all_were_down = seen.nodes.iter().all(|node| fault.nodes.contains(node));
+    let by_nobody = (all_were_down && !served.is_empty())
+        .then(|| (served.len(), "the system went on answering".to_owned()));
+    let (answers, who) = on_a_port.or(by_nobody)?;
+    Some(format!(
+        "{who} while it was meant to be down, and {} succeeded; the fault reaches only what `start` \
+         runs or `select` finds, so that must be the server itself",
+        count(answers, "operation")
+    ))
+}
+
+/// How many requests left the clients while the fault lasted, or why they do not exercise it.
+fn requests_sent(
+    facts: &Facts<'_>,
+    fault: &FaultRecord,
+    kind: &FaultKind,
+) -> Result<usize, String> {
+    let Some((widest, span)) = fault.widest().zip(fault.in_force()) else {
+        return Ok(0);
+    };
+    let route = facts.record.seen.client_route;
+    // A lock that is held refuses everyone, and that is an answer.
+    let refuses = matches!(facts.scenario.model, Some(Model::Lock | Model::Lease));
+    let is_unseen = route == Some(ClientRoute::Unseen) && !refuses;
+    let is_unsent = |op: &Operation| {
+        op.never_sent || is_unseen && op.outcome == Outcome::Fail && !op.is_mismatch()
+    };
+    let unsent = |ops: Vec<&Operation>, whose: &str| {
+        if ops.is_empty() || !ops.iter().all(|op| is_unsent(op)) {
+            return Ok(());
+        }
+        let (attempts, error) = (count(ops.len(), "attempt"), last_error(ops.into_iter()));
+        Err(match is_unseen {
+            true => format!(
+                "{attempts} all got `fail`{error}, which does not show that any left {whose}; \
+                 some request must be answered while it lasts, or end as `unknown`"
+            ),
+            false => format!(
+                "{attempts} never left {whose}{error}; they must be able to connect and log in \
+                 while it lasts"
+            ),
+        })
+    };
+    let during = |span: Interval| facts.ops.iter().filter(move |op| is_open_during(op, span));
+    // An operation at either end may have been served just before the fault, or just after it.
+    let edge = (span.to_ts.saturating_sub(span.from_ts) / 10).min(STOPPING_TIME);
+    let inside = Interval {
+        from_ts: span.from_ts + edge,
+        to_ts: span.to_ts - edge,
+    };
+    unsent(during(inside).collect(), "the clients")?;
+    // No network fault comes between such clients and their node, which is the one that may err.
+    if kind.is_network() && route == Some(ClientRoute::OwnNode) {
+        let from_ts = span.from_ts.midpoint(span.to_ts);
+        let late = during(Interval { from_ts, ..span }).filter(|op| op.complete_ts < span.to_ts);
+        let on_a_target = |op: &&Operation| {
+            let node = op.node_seen.as_deref();
+            fault
+                .nodes
+                .iter()
+                .any(|target| Some(target.as_str()) == node)
+        };
+        unsent(
+            late.filter(on_a_target).collect(),
+            "the clients of its targets",
+        )?;
+    }
+    match during(widest).filter(|op| !is_unsent(op)).count() {
+        0 => Err("no request left the clients while it lasted".to_owned()),
+        sent => Ok(sent),
+    }
+}

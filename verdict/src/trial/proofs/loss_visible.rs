@@ -1,0 +1,85 @@
+//! Reads could see a loss: where a write hides the value before it, some key was read first.
+
+use std::collections::HashMap;
+
+use refute_history::{FaultRecord, Model, Nanos, Outcome};
+use refute_plan::FaultKind;
+
+use super::{Measured, last_error};
+use crate::Blame;
+use crate::trial::facts::Facts;
+use crate::words::{count, injection};
+
+pub(super) fn measure(facts: &Facts<'_>) -> Measured {
+    if !facts.is_about_data() {
+        return Measured::not_needed("the claim is not about data");
+    }
+    // Clients overwrite no key that they have not read since a heal, so the last covers them all.
+    let last = facts
+        .applied()
+        .max_by_key(|(fault, _)| fault.lifted.map(|it| it.to_ts));
+    let Some((fault, kind)) = last else {
+        return Measured::not_needed("the trial has no fault");
+    };
+    if !facts.scenario.model.is_some_and(Model::overwrites) {
+        return Measured::not_needed("no write of this model hides an earlier one");
+    }
+    let keys = heals(facts, fault, kind).map(|healed_ts| read_first(facts, healed_ts));
+    let what = injection(fault);
+    match keys.max().unwrap_or(0) {
+        0 if !facts.records_proofs() => {
+            Measured::NotRecorded("a read before the next write, since clients did not read first")
+        }
+        0 => {
+            let error = last_error(facts.ops.iter().filter(|op| !op.is_write()));
+            let reason = format!(
+                "no read could have seen a loss: no key was read after {what} and before its next \
+                 write{error}; reads must succeed, also of a key that holds nothing"
+            );
+            Measured::Lacks(facts.too_weak(Blame::Harness, reason))
+        }
+        keys => {
+            let keys = count(keys, "key");
+            Measured::Holds(format!(
+                "{keys} read after {what} and before the next write"
+            ))
+        }
+    }
+}
+
+/// The moments from which a read would show what the fault did: its heal, and the time that the
+/// heal was due, unless the node was still running then.
+fn heals(facts: &Facts<'_>, fault: &FaultRecord, kind: &FaultKind) -> impl Iterator<Item = Nanos> {
+    let exit_ts = facts
+        .last_exit_under(fault)
+        .filter(|_| kind.ends_programs());
+    let due = fault.due.map(|due| due.to_ts);
+    let due = due.filter(|due_ts| exit_ts.is_none_or(|exit_ts| exit_ts <= *due_ts));
+    let lifted = fault
+        .lifted
+        .into_iter()
+        .flat_map(|it| [it.from_ts, it.to_ts]);
+    due.into_iter().chain(lifted)
+}
+
+/// How many keys held a write from before that time, and were read before they were overwritten.
+fn read_first(facts: &Facts<'_>, healed_ts: Nanos) -> usize {
+    /// Whether it was written before, and when it was first read and first overwritten after.
+    struct Key(bool, Nanos, Nanos);
+    let mut keys = HashMap::new();
+    for op in facts.ops.iter().filter(|op| op.outcome != Outcome::Fail) {
+        for access in op.accesses() {
+            let key = keys.entry((op.tenant(), access.key));
+            let Key(held, read_ts, hidden_ts) = key.or_insert(Key(false, Nanos::MAX, Nanos::MAX));
+            if op.invoke_ts < healed_ts {
+                *held |= op.is_ok() && access.op_type.is_write();
+            } else if access.op_type.overwrites() {
+                *hidden_ts = op.invoke_ts.min(*hidden_ts);
+            } else if op.is_ok() && !access.op_type.is_write() {
+                *read_ts = op.complete_ts.min(*read_ts);
+            }
+        }
+    }
+    let shown = |Key(held, read_ts, hidden_ts): &&Key| *held && read_ts < hidden_ts;
+    keys.values().filter(shown).count()
+}

@@ -1,0 +1,99 @@
+//! The harness was sound: no client program and no checker of the team's own crashed.
+
+use refute_history::{CommandCheck, CommandOutcome};
+
+use super::Measured;
+use crate::trial::facts::Facts;
+use crate::words::count;
+use crate::{Blame, Seen, Shortfall, StepRecord, Verdict};
+
+/// Python, Node.js, Java and Ruby exit with 1 on an uncaught exception, as a checker does when it
+/// rejects a history. The banner is all that tells the two apart.
+const UNCAUGHT_EXCEPTION: [&str; 5] = [
+    "Traceback (most recent call last):",
+    "\nNode.js v",
+    "Exception in thread \"",
+    "in `<main>'",
+    "in '<main>'",
+];
+
+pub(super) fn measure(facts: &Facts<'_>) -> Measured {
+    let seen = &facts.record.seen;
+    if facts.scenario.workload.is_none() {
+        return Measured::not_needed("the scenario has no workload");
+    }
+    if let Some(crashed) = seen.client_crashes.first() {
+        let (node, first) = (&crashed.node, &crashed.first);
+        let crashes = count(
+            seen.client_crashes.iter().map(|it| it.count).sum::<u64>(),
+            "time",
+        );
+        let reason = format!(
+            "a client crashed {crashes}, first on {node}: {first}; it must catch its errors, and \
+             reply `unknown` or `fail`"
+        );
+        return Measured::Lacks(Shortfall::new(
+            Verdict::InconclusiveEnv,
+            Blame::Harness,
+            reason,
+        ));
+    }
+    let checks = &seen.observations.command_checks;
+    if let Some(crash) = checks.iter().find_map(|check| checker_crash(seen, check)) {
+        let verdict = Verdict::InconclusiveOracleTooWeak;
+        return Measured::Lacks(Shortfall::new(verdict, Blame::Harness, crash));
+    }
+    match (facts.records_proofs(), checks.len()) {
+        (false, _) => Measured::NotRecorded("whether a client crashed"),
+        (true, 0) => Measured::Holds(format!(
+            "no client crashed in {}",
+            count(facts.ops.len(), "operation")
+        )),
+        (true, own) => Measured::Holds(format!(
+            "no client crashed, and {} ran to the end",
+            count(own, "own checker")
+        )),
+    }
+}
+
+/// How a team's own checker, or the program that plants its canary, crashed.
+pub(in crate::trial) fn checker_crash(seen: &Seen, check: &CommandCheck) -> Option<String> {
+    let step = |key: &'static str| {
+        let mut steps = seen.steps.iter();
+        let step = steps.find(|step| step.key == key && step.outcome.command == check.run);
+        step.map(|step| &step.outcome)
+    };
+    let on_nothing = step(StepRecord::CHECKER_ON_NOTHING);
+    let crashed = |outcome: &&CommandOutcome| match outcome.exit_code {
+        Some(0 | 3) => false,
+        Some(1) => {
+            let said = outcome.output.trim();
+            // The same error for an empty history cannot be about this one.
+            let is_of_nothing =
+                on_nothing.is_some_and(|it| it.exit_code == Some(1) && it.output.trim() == said);
+            UNCAUGHT_EXCEPTION
+                .iter()
+                .any(|banner| said.contains(banner))
+                || is_of_nothing && !said.is_empty()
+        }
+        Some(_) | None => !outcome.timed_out,
+    };
+    let run = &check.run;
+    let told = |on: &str, outcome: &CommandOutcome| {
+        format!(
+            "the checker `{run}` crashed on {on}: it {}; it must exit with 0 (valid), 1 (invalid) \
+             or 3 (unknown), and raise no exception",
+            outcome.summary()
+        )
+    };
+    let on_history = Some(&check.on_history).filter(crashed);
+    let on_canary = check.on_canary.as_ref().filter(crashed);
+    (on_history.map(|outcome| told("the history", outcome)))
+        .or_else(|| Some(told("its canary", on_canary?)))
+        .or_else(|| {
+            let planting = step(StepRecord::FAILED_CANARY)?.summary();
+            Some(format!(
+                "the `canary` of `{run}` printed no history: it {planting}"
+            ))
+        })
+}

@@ -1,0 +1,340 @@
+//! Each proof that a trial could have failed, taken away in turn; and what excuses an exit.
+
+use refute_history::{ClientRoute, CommandCheck, CommandOutcome, Interval, Nanos, OpType, Outcome};
+use refute_verdict::*;
+
+use crate::bench::*;
+
+const PASS: &str = "PASS-hardening - DONE";
+const FAIL: &str = "FAIL-reproducible SUT FAIL";
+const TOO_WEAK: &str = "INCONCLUSIVE-oracle-too-weak harness INCONCLUSIVE";
+const WEDGED: &str = "INCONCLUSIVE-oracle-too-weak SUT INCONCLUSIVE";
+
+const KILL: &str = "faults: [{type: kill, target: n1, at: 1s, for: 1s}]";
+
+fn altered(keys: &[&str], alter: impl FnMut(&mut Trial)) -> RunResult {
+    run(&plan(keys), alter)
+}
+
+fn row(result: &RunResult, question: Audited) -> &AuditItem {
+    let audit = &result.scenarios[0].trials[0].audit;
+    audit.iter().find(|row| row.question == question).unwrap()
+}
+
+#[track_caller]
+fn assert_lacks(result: &RunResult, verdict: &str, question: Audited, words: &str) {
+    assert_eq!(summary(result), verdict, "{}", reason(result));
+    assert_eq!(row(result, question).holds, Some(false));
+    assert!(reason(result).contains(words), "{}", reason(result));
+}
+
+fn refuse(trial: &mut Trial, op_type: OpType, span: std::ops::Range<Nanos>) {
+    let chosen = trial.sent(span).filter(|op| op.op_type == op_type);
+    chosen.for_each(|op| (op.outcome, op.error) = (Outcome::Fail, Some("503".into())));
+    trial.mend_reads();
+}
+
+/// n1 is down for as long as its fault lasts, and its clients cannot connect.
+fn go_down(trial: &mut Trial) {
+    trial.exit(1000 * MS, 137, true);
+    let refused = trial.sent(1000..2002);
+    refused.for_each(|op| (op.outcome, op.never_sent) = (Outcome::Fail, true));
+    trial.mend_reads();
+    trial.restart(2000 * MS);
+}
+
+#[test]
+fn a_fault_before_the_first_acknowledged_write_had_nothing_at_stake() {
+    let until = |ms| altered(&[], |trial| refuse(trial, OpType::Write, 0..ms));
+    assert_lacks(
+        &until(2100),
+        TOO_WEAK,
+        Audited::AtStake,
+        "the first was at 2.10 s",
+    );
+    assert_eq!(summary(&until(1900)), PASS);
+}
+
+#[test]
+fn a_node_that_answers_while_it_is_down_was_not_hit() {
+    let missed = "INCONCLUSIVE-fault-not-proven harness INCONCLUSIVE";
+    let answering = |foreign: bool, alone: bool| {
+        altered(&[KILL], move |trial| {
+            trial.exit(1000 * MS, 137, true);
+            trial
+                .fault()
+                .foreign_ports
+                .extend(foreign.then(|| ("n1".into(), 8080)));
+            trial
+                .record
+                .seen
+                .observations
+                .nodes
+                .truncate(if alone { 1 } else { 3 });
+        })
+    };
+    assert_lacks(
+        &answering(true, false),
+        missed,
+        Audited::ClientsHit,
+        "on port 8080",
+    );
+    assert_lacks(
+        &answering(false, true),
+        missed,
+        Audited::ClientsHit,
+        "went on answering",
+    );
+    // Its clients may have been served by the other nodes.
+    assert_eq!(summary(&answering(false, false)), PASS);
+    let beside_a_sidecar = altered(&[KILL], |trial| {
+        go_down(trial);
+        trial.fault().foreign_ports.push(("n1".into(), 9100));
+    });
+    assert_eq!(summary(&beside_a_sidecar), PASS);
+}
+
+#[test]
+fn requests_that_never_left_the_client_exercise_only_a_fault_that_ends_the_server() {
+    let unsent = |route, never_sent, from_ms| {
+        altered(&[], move |trial| {
+            trial.record.seen.client_route = Some(route);
+            let failed = trial.sent(from_ms..2002);
+            failed.for_each(|op| (op.outcome, op.never_sent) = (Outcome::Fail, never_sent));
+            trial.mend_reads();
+        })
+    };
+    use ClientRoute::*;
+    for (route, never_sent, from_ms) in [
+        (AnyNode, true, 1000),
+        (OwnNode, true, 1200),
+        (Unseen, false, 1000),
+    ] {
+        let result = unsent(route, never_sent, from_ms);
+        assert_lacks(
+            &result,
+            TOO_WEAK,
+            Audited::ClientsHit,
+            "no request exercised",
+        );
+    }
+    // The partition itself may keep these from their server, and a server may refuse.
+    assert_eq!(summary(&unsent(AnyNode, true, 1200)), PASS);
+    assert_eq!(summary(&unsent(OwnNode, false, 1000)), PASS);
+    assert_eq!(summary(&altered(&[KILL], go_down)), PASS);
+}
+
+#[test]
+fn each_node_with_clients_must_answer_a_final_read_unless_its_files_were_damaged() {
+    let silent = |trial: &mut Trial| {
+        trial
+            .record
+            .seen
+            .observations
+            .client_nodes
+            .push("n2".into());
+        trial.fault().nodes.push("n2".into());
+    };
+    let after_a_power_loss = altered(&["faults: [{type: power-loss, at: 1s, for: 1s}]"], silent);
+    assert_lacks(
+        &after_a_power_loss,
+        WEDGED,
+        Audited::CameBack,
+        "n2 answered no final read",
+    );
+    let after_a_bitflip = altered(&["faults: [{type: bitflip, at: 1s, for: 1s}]"], silent);
+    assert_eq!(summary(&after_a_bitflip), PASS);
+}
+
+#[test]
+fn a_system_that_stays_read_only_has_not_come_back() {
+    let read_only = |trial: &mut Trial| refuse(trial, OpType::Write, 2000..9000);
+    let result = altered(&[], read_only);
+    assert_lacks(
+        &result,
+        WEDGED,
+        Audited::CameBack,
+        "no write succeeded after the last heal",
+    );
+    // The first release tried no write once the load had ended.
+    let stored = altered(&[], |trial| {
+        read_only(trial);
+        trial.record.seen.revision = 0;
+    });
+    assert_eq!(summary(&stored), PASS);
+    assert!(
+        row(&stored, Audited::CameBack)
+            .measured
+            .starts_with("not recorded")
+    );
+}
+
+#[test]
+fn a_write_before_every_read_could_have_hidden_a_loss() {
+    let covered = |revision| {
+        run(&plan(&[]), move |trial| {
+            trial.record.seen.revision = revision;
+            trial.fault().lifted = Some(Interval {
+                from_ts: 2090 * MS,
+                to_ts: 2090 * MS,
+            });
+        })
+    };
+    assert_lacks(
+        &covered(1),
+        TOO_WEAK,
+        Audited::LossVisible,
+        "before its next write",
+    );
+    assert_eq!(summary(&covered(0)), PASS);
+    assert_eq!(row(&covered(0), Audited::LossVisible).holds, None);
+}
+
+fn crash(trial: &mut Trial) {
+    trial.record.seen.client_crashes.push(ClientCrashes {
+        node: "n1".into(),
+        count: 1,
+        first: "KeyError".into(),
+    });
+}
+
+#[test]
+fn a_crash_of_a_client_counts_neither_for_nor_against_the_system() {
+    let unsound = "INCONCLUSIVE-env harness INCONCLUSIVE";
+    assert_lacks(
+        &altered(&[], crash),
+        unsound,
+        Audited::SoundHarness,
+        "KeyError",
+    );
+    let available = plan_with(
+        "liveness",
+        &["checkers: [{availability: {min: 99%, source: SLO}}]"],
+    );
+    let outage = |trial: &mut Trial| refuse(trial, OpType::Write, 0..900);
+    assert_eq!(summary(&run(&available, outage)), FAIL);
+    let by_a_crash = run(&available, |trial| {
+        outage(trial);
+        crash(trial);
+    });
+    assert_eq!(summary(&by_a_crash), unsound);
+    // No crash can make the system give a wrong answer.
+    let stale = altered(&[], |trial| {
+        crash(trial);
+        trial.read_stale();
+    });
+    assert_eq!(summary(&stale), FAIL);
+}
+
+#[test]
+fn an_own_checker_that_crashes_is_told_from_one_that_rejects() {
+    const TRACEBACK: &str = "Traceback (most recent call last):\nKeyError: 'value'";
+    let outcome = |code, output: &str| CommandOutcome {
+        command: "check".into(),
+        exit_code: Some(code),
+        timed_out: false,
+        output: output.into(),
+    };
+    let judged = |on_history: CommandOutcome, on_canary: CommandOutcome, on_nothing: &str| {
+        let result = altered(
+            &["checkers: [{command: {run: check, canary: plant}}]"],
+            |trial| {
+                let seen = &mut trial.record.seen;
+                seen.observations.command_checks.push(CommandCheck {
+                    run: "check".into(),
+                    on_history: on_history.clone(),
+                    on_canary: on_history.succeeded().then(|| on_canary.clone()),
+                });
+                seen.steps.push(StepRecord {
+                    key: StepRecord::CHECKER_ON_NOTHING.into(),
+                    node: None,
+                    outcome: outcome(1, on_nothing),
+                });
+            },
+        );
+        summary(&result)
+    };
+    let (valid, rejected) = (outcome(0, ""), outcome(1, "7 is lost"));
+    assert_eq!(judged(valid.clone(), rejected.clone(), ""), PASS);
+    assert_eq!(judged(rejected.clone(), valid.clone(), "no reads"), FAIL);
+    assert_eq!(judged(outcome(1, TRACEBACK), valid.clone(), ""), TOO_WEAK);
+    assert_eq!(
+        judged(outcome(1, "no rules"), valid.clone(), "no rules"),
+        TOO_WEAK
+    );
+    assert_eq!(judged(valid, outcome(1, TRACEBACK), ""), TOO_WEAK);
+}
+
+#[test]
+fn only_an_error_of_the_disk_or_of_memory_excuses_an_exit_and_only_once() {
+    let exiting = |fault: &str, times: &[Nanos]| {
+        let faults = format!("faults: [{{{fault}, target: n1, at: 1s, for: 1s}}]");
+        let result = altered(&[&faults], |trial| {
+            for ms in times {
+                trial.exit(ms * MS, 1, false);
+                trial.restart(ms.max(&2000) * MS + 1);
+            }
+        });
+        result
+            .findings
+            .first()
+            .map_or(summary(&result), |found| found.kind.clone())
+    };
+    for fault in [
+        "type: io-error",
+        "type: disk-full",
+        "type: memory, limit: 1MiB",
+    ] {
+        assert_eq!(exiting(fault, &[1500]), PASS, "{fault}");
+        assert_eq!(exiting(fault, &[2500]), PASS, "{fault}");
+        assert_eq!(exiting(fault, &[12_500]), "node-died", "{fault}");
+        assert_eq!(
+            exiting(fault, &[2510, 2520]),
+            "node-cannot-restart",
+            "{fault}"
+        );
+    }
+    for fault in [
+        "type: io-delay, by: 1s",
+        "type: disk-stall",
+        "type: power-loss",
+    ] {
+        assert_eq!(exiting(fault, &[2500]), "node-died", "{fault}");
+    }
+    assert_eq!(exiting("type: truncate", &[2510, 2520]), PASS);
+}
+
+#[test]
+fn a_failed_start_is_not_waited_out_again_by_a_scenario_that_would_meet_it() {
+    let plan = parse(
+        "system: {nodes: 1, start: server}\n\
+         claims: [{id: C1, category: safety, statement: It holds.}]\n\
+         x-s: &s {falsifies: C1, model: register, workload: {driver: exec}, duration: 3s}\n\
+         scenarios:\n\
+         - {<<: *s, name: first}\n\
+         - {<<: *s, name: same}\n\
+         - {<<: *s, name: other-clients, workload: {driver: redis}}\n\
+         - {<<: *s, name: other-system, system: {start: another}}\n",
+    );
+    let tried = |kind, phase: &str| {
+        let result = run(&plan, |trial| {
+            trial.ops.clear();
+            trial.meet(kind);
+            let (name, took_ms) = (phase.into(), 1);
+            trial.record.seen.phases.push(Phase { name, took_ms });
+        });
+        let reason = result.scenarios[1].reason.clone().unwrap();
+        (
+            result.scenarios.iter().map(|it| it.trials.len()).collect(),
+            reason,
+        )
+    };
+    let (trials, reason): (Vec<_>, _) = tried(ProblemKind::NeverReady, "start");
+    assert_eq!(trials, [1, 0, 0, 1]);
+    assert_eq!(
+        reason,
+        "the same system did not start for first: never-ready"
+    );
+    assert_eq!(tried(ProblemKind::Client, Phase::CONNECT).0, [1, 0, 1, 1]);
+    assert_eq!(tried(ProblemKind::UnmetNeed, "prepare").0, [1, 1, 1, 1]);
+}
