@@ -2,7 +2,7 @@
 //!
 //! A trial asks while it runs, and its judge asks again of the stored history.
 
-use refute_checker::{FinalReads, Progress, Subject, find};
+use refute_checker::{Entry, FinalReads, Progress, Subject, find};
 use refute_history::units::Period;
 use refute_history::{Model, Nanos, Observations, Operation, Value};
 use refute_plan::TrialSpec;
@@ -21,8 +21,8 @@ pub struct CatchUp {
     pub(crate) deadline: Period,
     /// The deadline is a checker's `max_staleness`, rather than `settle.timeout`.
     pub(crate) is_staleness: bool,
-    /// The anomalies of [`FinalReads`] that the plan holds against the system.
-    counted: Vec<&'static str>,
+    /// The plan holds what [`FinalReads`] finds against the system, unless it tolerates that.
+    pub counts: bool,
     tolerated: Vec<String>,
     /// After a heal, clients must read a key before they overwrite it.
     pub reads_first: bool,
@@ -58,12 +58,11 @@ impl CatchUp {
             .groups
             .iter()
             .map(|group| group.settle_timeout());
-        let counts = |kind: &&str| {
-            let mut entries = checkers.iter().filter_map(|(name, _)| find(name));
-            spec.plan_version >= 2
-                || entries.any(|it| it.checks_data || it.anomalies.contains(kind))
+        let looks_for_loss = |entry: &Entry| {
+            let kinds = [FinalReads::LOST, FinalReads::DIVERGENCE];
+            entry.checks_data || kinds.iter().any(|kind| entry.anomalies.contains(kind))
         };
-        let kinds = [FinalReads::LOST, FinalReads::DIVERGENCE].into_iter();
+        let mut entries = checkers.iter().filter_map(|(name, _)| find(name));
         let model = scenario.model.unwrap_or(Model::Register);
         let is_threshold = |(name, _): &(String, _)| find(name).is_some_and(|it| it.is_threshold);
         let only_measures = spec.plan_version < 2 && checkers.iter().all(is_threshold);
@@ -77,14 +76,9 @@ impl CatchUp {
             },
             deadline: staleness.or(settling.max()).unwrap_or_default(),
             is_staleness: staleness.is_some(),
-            counted: kinds.filter(counts).collect(),
+            counts: spec.plan_version >= 2 || entries.any(looks_for_loss),
             tolerated: scenario.tolerates.clone(),
         }
-    }
-
-    /// Whether the trial could lose a pass by what its data shows.
-    pub fn is_needed(&self) -> bool {
-        !self.counted.is_empty()
     }
 
     /// The keys to read once more, and how far the reads so far have watched them. None if no
@@ -92,10 +86,6 @@ impl CatchUp {
     pub fn keys_to_reread(&self, ops: &[Operation]) -> Option<(Vec<Value>, Nanos)> {
         let (replicas, progress) = self.judge(ops);
         (replicas == Replicas::Undecided).then_some((progress.behind, progress.watched_ts))
-    }
-
-    pub(crate) fn counts(&self, kind: &str) -> bool {
-        self.counted.contains(&kind)
     }
 
     /// A garbled history is the checkers' to report.
@@ -118,7 +108,7 @@ impl CatchUp {
                 false => Replicas::CaughtUp,
             };
         }
-        let matters = |kind| self.counts(kind) && !self.tolerated.iter().any(|own| own == kind);
+        let matters = |kind| self.counts && !self.tolerated.iter().any(|own| own == kind);
         let differ = progress.nodes_differ && matters(FinalReads::DIVERGENCE);
         if !(differ || progress.all_lack && matters(FinalReads::LOST)) {
             return Replicas::Accepted;

@@ -92,7 +92,7 @@ impl Round<'_> {
             let mut recoveries = seen.recoveries.iter();
             recoveries.all(|it| it.settled_ts.is_some() || !it.running)
         });
-        if !catch_up.is_needed() || !is_settled || keys.is_empty() {
+        if !catch_up.counts || !is_settled || keys.is_empty() {
             return;
         }
         let (mut pause, mut watched_ts) = (FIRST_PAUSE, Nanos::MIN);

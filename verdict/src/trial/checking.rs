@@ -291,11 +291,7 @@ fn compare_final_reads(
         Replicas::CaughtUp | Replicas::Late => return None,
     };
     let mut check = examine(&facts.catch_up.reads, subject, &budget()).ok()?;
-    let counts = |anomaly: &Anomaly| facts.catch_up.counts(&anomaly.kind);
-    let is_advisory = facts.replicas == Replicas::Undecided || !check.anomalies.iter().any(counts);
-    check
-        .anomalies
-        .retain(|anomaly| is_advisory || counts(anomaly));
+    let is_advisory = facts.replicas == Replicas::Undecided || !facts.catch_up.counts;
     for anomaly in &mut check.anomalies {
         anomaly.explanation += &match quiet {
             Some(quiet) => format!("; no answer changed in the last {}", seconds(quiet)),
