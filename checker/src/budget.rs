@@ -37,11 +37,13 @@ impl Budget {
     }
 
     /// Records that a checker left something undecided because of `max_memory_bytes`.
+    #[doc(hidden)]
     pub fn mark_out_of_memory(&self) {
         self.shared.out_of_memory.store(true, Relaxed);
     }
 
     /// Whether time or memory ran out, so that a larger budget might decide more.
+    #[doc(hidden)]
     pub fn is_exhausted(&self) -> bool {
         self.is_expired() || self.shared.out_of_memory.load(Relaxed)
     }

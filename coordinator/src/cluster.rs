@@ -9,6 +9,7 @@ use async_trait::async_trait;
 use refute_history::{CommandOutcome, Options};
 use refute_plan::{TemplateError, Templates, TrialSpec};
 use refute_proto::CheckStep;
+use refute_verdict::StepRecord;
 use tokio_util::sync::CancellationToken;
 
 use crate::AgentLink;
@@ -75,7 +76,10 @@ impl Recipe {
             // A checker that rejects an empty file has caught nothing.
             CheckStep::PlantCanary => format!("({}\n) >{canary} && test -s {canary}", on(&history)),
             CheckStep::OnCanary => on(&canary),
-            CheckStep::OnNothing => format!("({}\n) 2>&1 >/dev/null", on(&"/dev/null".to_owned())),
+            CheckStep::OnNothing => format!(
+                "({}\n) 2>&1 >/dev/null",
+                on(&StepRecord::EMPTY_HISTORY.to_owned())
+            ),
         })
     }
 }

@@ -21,7 +21,7 @@ system:
     command: >-
       redis-cli -e -h {{ node.ip }} ping &&
       redis-cli -e -h {{ node.ip }} -p 26379 sentinel debug info-period 500 publish-period 200
-  settle: { timeout: 60s }
+    timeout: 60s
 
 claims:
   - id: C1

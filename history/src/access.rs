@@ -14,6 +14,7 @@ pub struct Access<'a> {
 
 impl OpType {
     /// Whether it gives the system something to keep. Ask [`Operation::is_write`] about a `txn`.
+    #[doc(hidden)]
     pub fn is_write(self) -> bool {
         use OpType::*;
         match self {
@@ -24,6 +25,7 @@ impl OpType {
     }
 
     /// Whether it replaces a value without looking at it, and so would hide that value's loss.
+    #[doc(hidden)]
     pub fn overwrites(self) -> bool {
         matches!(self, OpType::Write | OpType::Put)
     }
@@ -31,12 +33,14 @@ impl OpType {
 
 impl Model {
     /// Whether some write of this model [overwrites](OpType::overwrites).
+    #[doc(hidden)]
     pub fn overwrites(self) -> bool {
         self == Model::RwRegister || self.op_types().iter().any(|op_type| op_type.overwrites())
     }
 }
 
 impl Operation {
+    #[doc(hidden)]
     pub fn accesses(&self) -> impl Iterator<Item = Access<'_>> {
         let is_txn = self.op_type == OpType::Txn;
         let steps = match self.is_ok() && !self.output.is_null() {
@@ -55,6 +59,7 @@ impl Operation {
         steps.iter().filter_map(step).chain(alone)
     }
 
+    #[doc(hidden)]
     pub fn is_write(&self) -> bool {
         self.accesses().any(|access| access.op_type.is_write())
     }

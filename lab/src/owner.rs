@@ -92,6 +92,7 @@ impl Lab {
     }
 
     /// Ends the lab's processes, and returns when they have gone. This blocks.
+    #[doc(hidden)]
     pub fn end(&mut self) {
         // Waiting closes the pipe first.
         let _ = self.keeper.wait();

@@ -19,7 +19,13 @@ const THIS_MACHINE: ExplicitSystemInfo = ExplicitSystemInfo {
 };
 
 /// The TCP ports on which such a server has had connections from any of `members`. Blocks.
-pub fn foreign_ports(node: &dyn Node, members: &[IpAddr]) -> io::Result<Vec<u16>> {
+///
+/// Beside a node that listens itself, only one on `ready_port` is more than a sidecar.
+pub fn foreign_ports(
+    node: &dyn Node,
+    members: &[IpAddr],
+    ready_port: Option<u16>,
+) -> io::Result<Vec<u16>> {
     // The table comes first, so that a socket which the node opens meanwhile is not in it.
     let sockets = within(node.net_namespace()?, tcp_sockets)?;
     let mut own = HashSet::new();
@@ -44,10 +50,11 @@ pub fn foreign_ports(node: &dyn Node, members: &[IpAddr]) -> io::Result<Vec<u16>
             used.insert(there.port());
         }
     }
-    let foreign = listening.into_iter().filter(|socket| !is_own(socket));
-    let ports = foreign.map(|socket| socket.local_address.port());
-    let ports: BTreeSet<u16> = ports.filter(|port| used.contains(port)).collect();
-    Ok(ports.into_iter().collect())
+    let (own, foreign): (Vec<_>, Vec<_>) = listening.into_iter().partition(|it| is_own(it));
+    let ports = foreign.iter().map(|socket| socket.local_address.port());
+    let stands_in = |port: &u16| own.is_empty() || ready_port == Some(*port);
+    let ports = ports.filter(|port| used.contains(port)).filter(stands_in);
+    Ok(BTreeSet::from_iter(ports).into_iter().collect())
 }
 
 /// Those of this thread's network namespace. A kernel without IPv6 lacks the second table.

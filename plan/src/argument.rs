@@ -78,6 +78,7 @@ impl Plan {
     }
 
     /// The checker that counts in `scenario` although it is not named. Version 1 has none.
+    #[doc(hidden)]
     pub fn implied_checker(
         &self,
         scenario: &Scenario,

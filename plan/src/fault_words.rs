@@ -5,6 +5,7 @@ use refute_history::units::Period;
 use crate::{Fault, FaultKind, Target};
 
 /// How long after its heal a fault still excuses an exit. See [`FaultKind::excuses_exit`].
+#[doc(hidden)]
 pub const EXCUSED_EXIT_WINDOW: Period = Period::from_millis(10_000);
 
 impl FaultKind {
@@ -42,18 +43,21 @@ impl FaultKind {
 
     /// Whether a correct node may exit because of it, while it lasts or within
     /// [`EXCUSED_EXIT_WINDOW`] of its heal. The node must then be able to start again.
+    #[doc(hidden)]
     pub fn excuses_exit(&self) -> bool {
         use FaultKind::*;
         matches!(self, DiskFull(_) | IoError { .. } | Memory { .. })
     }
 
     /// Whether it ends programs of the node, which are started again at its heal.
+    #[doc(hidden)]
     pub fn ends_programs(&self) -> bool {
         use FaultKind::*;
         matches!(self, Kill { .. } | Restart { .. } | PowerLoss(_))
     }
 
     /// Whether it ends or freezes every program of the node.
+    #[doc(hidden)]
     pub fn stops_whole_node(&self) -> bool {
         match self {
             FaultKind::Kill { process, .. } | FaultKind::Pause { process } => process.is_none(),
@@ -62,12 +66,13 @@ impl FaultKind {
     }
 
     /// Whether it damages the node's files, so that a correct node may refuse to start.
+    #[doc(hidden)]
     pub fn damages_files(&self) -> bool {
         matches!(self, FaultKind::Bitflip { .. } | FaultKind::Truncate { .. })
     }
 
     /// Whether it acts on the node's disk or memory.
-    #[deprecated(note = "too wide for an excuse; use `excuses_exit` or `damages_files`")]
+    #[deprecated(note = "too wide for an excuse, and no verdict uses it")]
     pub fn excuses_death(&self) -> bool {
         use FaultKind::*;
         self.excuses_exit()

@@ -77,6 +77,7 @@ impl Scenario {
     /// The model's default checker, if no checker of [`Scenario::checker_options`] checks data.
     ///
     /// It runs with no options. What it finds counts in version 2, and is a note in version 1.
+    #[doc(hidden)]
     pub fn missing_data_checker(&self, checks_data: impl Fn(&str) -> bool) -> Option<&'static str> {
         let model = self.model.filter(|_| self.workload.is_some())?;
         let named = self.checker_options();

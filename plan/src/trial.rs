@@ -1,5 +1,6 @@
 //! One trial, with every default and override settled.
 
+use refute_history::Category;
 use refute_history::units::Period;
 use serde::{Deserialize, Serialize};
 
@@ -40,6 +41,9 @@ pub struct TrialSpec {
     /// Of the plan's format.
     #[serde(default)]
     pub plan_version: u32,
+    /// Of the claim that the scenario attacks.
+    #[serde(default)]
+    pub category: Option<Category>,
 }
 
 /// One injection of one of the scenario's faults.
@@ -85,12 +89,14 @@ pub struct GroupSpec {
 const DEFAULT_READY_TIMEOUT: Period = Period::from_millis(30_000);
 
 impl GroupSpec {
+    #[doc(hidden)]
     pub fn ready_timeout(&self) -> Period {
         let given = self.ready.as_ref().and_then(|ready| ready.timeout);
         given.unwrap_or(DEFAULT_READY_TIMEOUT)
     }
 
     /// How long a node may take to settle after the last heal.
+    #[doc(hidden)]
     pub fn settle_timeout(&self) -> Period {
         let given = self.settle.as_ref().and_then(|settle| settle.timeout);
         given.unwrap_or_else(|| self.ready_timeout())
@@ -130,6 +136,11 @@ impl Plan {
                 _ => scenario.schedule(seed),
             },
             plan_version: self.version(),
+            category: (self
+                .claims
+                .iter()
+                .find(|claim| claim.id == scenario.falsifies))
+            .map(|claim| claim.category),
         }
     }
 

@@ -60,7 +60,10 @@ pub enum Request {
     /// Has the clients read each key before they overwrite it, from the moment of a heal on.
     AnnounceHeal {
         at_ns: Nanos,
-        is_last: bool,
+    },
+    /// Has the clients leave one more key alone, for the final reads to see.
+    SpareKey {
+        from_ns: Nanos,
     },
     /// Runs a command of the plan's. Answers `CommandOutcome`.
     Run {

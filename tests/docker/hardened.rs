@@ -9,7 +9,12 @@ fn faults_land_beside_a_health_check_and_a_service_of_another_protocol() {
     };
     let options = "--read-only --cap-drop ALL --user nobody --security-opt no-new-privileges \
                    --health-cmd true --health-interval 200ms";
-    yard.start("db", options, "redis-server --protected-mode no");
+    // A snapshot would fail on the read-only disk, and Redis would then refuse every write.
+    yard.start(
+        "db",
+        options,
+        "redis-server --protected-mode no --stop-writes-on-bgsave-error no",
+    );
     yard.start("worker", "", "sleep 600");
     let ended = yard.run(
         "groups: { db: { select: { container: YARD-db }, ready: { tcp: 6379 } },

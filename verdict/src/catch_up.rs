@@ -4,14 +4,22 @@
 
 use refute_checker::{Entry, FinalReads, Progress, Subject, find};
 use refute_history::units::Period;
-use refute_history::{Model, Nanos, Observations, Operation, Value};
+use refute_history::{Category, Model, Nanos, Observations, Operation, Value};
 use refute_plan::TrialSpec;
 
 /// A node whose answers have not changed for this long has stopped, unless it was slower before.
 const MIN_QUIET: Nanos = 3_000_000_000;
 
-/// A system that shows its newest write is not simply behind, and gets this part of the deadline.
-const HOLE_SHARE_OF_DEADLINE: Nanos = 6;
+/// Nodes that have caught up must stay so for a few more reads, in case one was lucky.
+const CONFIRMATION_TIME: Nanos = 100_000_000;
+
+/// Nodes that agree and do not change have nobody to catch up with, and get less than a long
+/// deadline: this time, or that part of it.
+const MIN_STANDSTILL: Nanos = 10_000_000_000;
+const STANDSTILL_SHARE: Nanos = 3;
+
+/// They get only this if they show the newest write too, and the plan sets no time.
+const HOLE_TIME: Nanos = 5_000_000_000;
 
 #[derive(Clone)]
 pub struct CatchUp {
@@ -21,11 +29,10 @@ pub struct CatchUp {
     pub(crate) deadline: Period,
     /// The deadline is a checker's `max_staleness`, rather than `settle.timeout`.
     pub(crate) is_staleness: bool,
+    sets_timeout: bool,
     /// The plan holds what [`FinalReads`] finds against the system, unless it tolerates that.
     pub counts: bool,
     tolerated: Vec<String>,
-    /// After a heal, clients must read a key before they overwrite it.
-    pub reads_first: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,19 +70,22 @@ impl CatchUp {
             entry.checks_data || kinds.iter().any(|kind| entry.anomalies.contains(kind))
         };
         let mut entries = checkers.iter().filter_map(|(name, _)| find(name));
-        let model = scenario.model.unwrap_or(Model::Register);
-        let is_threshold = |(name, _): &(String, _)| find(name).is_some_and(|it| it.is_threshold);
-        let only_measures = spec.plan_version < 2 && checkers.iter().all(is_threshold);
+        let mut settles = spec
+            .system
+            .groups
+            .iter()
+            .filter_map(|it| it.settle.as_ref());
         CatchUp {
-            model,
-            reads_first: model.overwrites() && !only_measures,
+            model: scenario.model.unwrap_or(Model::Register),
             reads: FinalReads {
                 initial: option("initial")
                     .find_map(|given| given.as_i64())
                     .unwrap_or(0),
+                keeps_latest: spec.category == Some(Category::Durability),
             },
             deadline: staleness.or(settling.max()).unwrap_or_default(),
             is_staleness: staleness.is_some(),
+            sets_timeout: settles.any(|settle| settle.timeout.is_some()),
             counts: spec.plan_version >= 2 || entries.any(looks_for_loss),
             tolerated: scenario.tolerates.clone(),
         }
@@ -85,7 +95,7 @@ impl CatchUp {
     /// further read could change the verdict.
     pub fn keys_to_reread(&self, ops: &[Operation]) -> Option<(Vec<Value>, Nanos)> {
         let (replicas, progress) = self.judge(ops);
-        (replicas == Replicas::Undecided).then_some((progress.behind, progress.watched_ts))
+        (replicas == Replicas::Undecided).then_some((progress.keys, progress.watched.to_ts))
     }
 
     /// A garbled history is the checkers' to report.
@@ -101,35 +111,48 @@ impl CatchUp {
 
     fn weigh(&self, progress: &Progress) -> Replicas {
         let deadline_ts = progress.first_ts.saturating_add(self.deadline.nanos());
-        let changes = &progress.changes;
-        if progress.behind.is_empty() {
-            return match changes.iter().any(|change| change.from_ts > deadline_ts) {
-                true => Replicas::Late,
-                false => Replicas::CaughtUp,
-            };
+        if !progress.is_behind() {
+            return confirm(progress, deadline_ts);
         }
         let matters = |kind| self.counts && !self.tolerated.iter().any(|own| own == kind);
         let differ = progress.nodes_differ && matters(FinalReads::DIVERGENCE);
         if !(differ || progress.all_lack && matters(FinalReads::LOST)) {
             return Replicas::Accepted;
         }
-        let (mut changed_ts, mut quiet) = (progress.first_ts, MIN_QUIET);
-        for change in changes {
+        let (mut changed_ts, mut quiet) = (progress.watched.from_ts, MIN_QUIET);
+        for change in &progress.changes {
+            if change.to_ts > deadline_ts {
+                return Replicas::Late;
+            }
             // Data that comes in batches is given twice its longest pause.
             quiet = quiet.max((change.to_ts - changed_ts).saturating_mul(2));
-            changed_ts = change.to_ts;
+            changed_ts = changed_ts.max(change.to_ts);
         }
-        if changed_ts > deadline_ts {
-            return Replicas::Late;
-        }
-        let has_only_holes = !progress.nodes_differ && !progress.lacks_newest && !self.is_staleness;
-        let due_ts = match has_only_holes {
-            true => changed_ts.saturating_add(self.deadline.nanos() / HOLE_SHARE_OF_DEADLINE),
-            false => deadline_ts,
+        let standstill = match progress.nodes_differ || self.is_staleness {
+            true => Nanos::MAX,
+            false if !progress.lacks_newest && !self.sets_timeout => HOLE_TIME,
+            false => MIN_STANDSTILL.max(self.deadline.nanos() / STANDSTILL_SHARE),
         };
-        match progress.watched_ts >= due_ts.max(changed_ts.saturating_add(quiet)) {
-            true => Replicas::Stopped(progress.watched_ts - changed_ts),
+        let due_ts = deadline_ts.min(changed_ts.saturating_add(standstill));
+        match progress.watched.to_ts >= due_ts.max(changed_ts.saturating_add(quiet)) {
+            true => Replicas::Stopped(progress.watched.to_ts - changed_ts),
             false => Replicas::Undecided,
         }
+    }
+}
+
+/// For nodes whose last answers agree and lack nothing.
+fn confirm(progress: &Progress, deadline_ts: Nanos) -> Replicas {
+    let Some(last) = progress.changes.last() else {
+        return Replicas::CaughtUp;
+    };
+    let is_late = progress.changes.iter().any(|it| it.from_ts > deadline_ts);
+    if is_late || progress.relapse_ts > Some(deadline_ts) {
+        return Replicas::Late;
+    }
+    let after_relapse = progress.relapse_ts.map(|ts| ts + MIN_QUIET);
+    match Some(progress.watched.to_ts) >= after_relapse.max(Some(last.to_ts + CONFIRMATION_TIME)) {
+        true => Replicas::CaughtUp,
+        false => Replicas::Undecided,
     }
 }

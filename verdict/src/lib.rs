@@ -41,4 +41,6 @@ pub use shrink::{Shrinker, Size};
 pub use soak::{
     REREAD_REACH, Round, SOAK_FORMAT, SoakLedger, Usage, judge_soak, soak_scenarios, split_reread,
 };
+#[doc(hidden)]
+pub use trial::reads_first;
 pub use trial::{Histories, JudgedTrial, judge_trial};

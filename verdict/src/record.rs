@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 pub const TRIAL_FORMAT: u32 = 1;
 
 /// The [`Seen::revision`] of the trials that this release runs.
+#[doc(hidden)]
 pub const SEEN_REVISION: u32 = 1;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +135,7 @@ pub struct Phase {
     pub took_ms: u64,
 }
 
+#[doc(hidden)]
 impl Phase {
     /// The first phase that depends on the workload.
     pub const CONNECT: &str = "connect";
@@ -159,8 +161,10 @@ pub struct StepRecord {
     pub outcome: CommandOutcome,
 }
 
-/// The outcomes of these two have the checker's `run` as their command.
+/// The steps of a `command` checker have its `run` as their command.
+#[doc(hidden)]
 impl StepRecord {
+    pub const EMPTY_HISTORY: &str = "/dev/null";
     /// A checker that rejected the history, run again on an empty one.
     pub const CHECKER_ON_NOTHING: &str = "checker on an empty history";
     /// A checker's `canary` that printed no history.

@@ -4,7 +4,7 @@ use refute_checker::find;
 use refute_plan::{Expect, Expected, Purpose, Scenario};
 
 use crate::assignment::Assignment;
-use crate::trial::{Proof, Showing, Violation};
+use crate::trial::{Pass, Showing, Violation};
 use crate::trials::Trials;
 use crate::words::{count, list};
 use crate::{
@@ -20,7 +20,7 @@ enum Row<'a> {
     Short(Shortfall),
     /// Every trial held, but they are too few.
     TooFewSeeds(usize),
-    Passed(Vec<&'a Proof>),
+    Passed(Vec<&'a Pass>),
 }
 
 fn row<'a>(run: &RunRecord, trials: &Trials<'a>, untried: &[u64]) -> Row<'a> {
@@ -59,7 +59,7 @@ fn row<'a>(run: &RunRecord, trials: &Trials<'a>, untried: &[u64]) -> Row<'a> {
     }
 }
 
-fn pass(tier: Tier, proofs: &[&Proof]) -> Verdict {
+fn pass(tier: Tier, proofs: &[&Pass]) -> Verdict {
     match tier == Tier::Hardening && proofs.iter().all(|proof| proof.withstood_a_fault()) {
         true => Verdict::PassHardening,
         false => Verdict::PassSmoke,

@@ -16,15 +16,17 @@ struct Told {
     end: Nanos,
     /// In order.
     heals: Vec<Nanos>,
-    last_heal: Option<Nanos>,
+    /// For each key that is to be left alone, from when.
+    spared: Vec<Nanos>,
 }
 
-/// The latest heal that a client must heed.
+/// What a client must heed before it overwrites a key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Heal {
-    pub at: Nanos,
-    /// No fault follows it.
-    pub is_last: bool,
+pub(crate) struct Caution {
+    /// The latest heal.
+    pub healed_ts: Option<Nanos>,
+    /// How many keys are to be left alone.
+    pub spared: usize,
 }
 
 impl Cues {
@@ -35,26 +37,27 @@ impl Cues {
     }
 
     /// From `at` on, each client reads a key before it next overwrites it.
-    pub fn announce_heal(&self, at: Nanos, is_last: bool) {
+    pub fn announce_heal(&self, at: Nanos) {
         let mut told = self.lock();
         let place = told.heals.partition_point(|known| *known <= at);
         told.heals.insert(place, at);
-        if is_last {
-            told.last_heal.get_or_insert(at);
-        }
+    }
+
+    /// From then on the clients leave one more key alone, if they have another to write.
+    pub fn spare_key(&self, from: Nanos) {
+        self.lock().spared.push(from);
     }
 
     pub(crate) fn end(&self) -> Nanos {
         self.lock().end
     }
 
-    pub(crate) fn heal_before(&self, time: Nanos) -> Option<Heal> {
+    pub(crate) fn caution(&self, time: Nanos) -> Option<Caution> {
         let (told, time) = (self.lock(), time.saturating_add(LOOKAHEAD));
         let passed = &told.heals[..told.heals.partition_point(|at| *at <= time)];
-        Some(Heal {
-            at: *passed.last()?,
-            is_last: told.last_heal.is_some_and(|at| at <= time),
-        })
+        let healed_ts = passed.last().copied();
+        let spared = told.spared.iter().filter(|from| **from <= time).count();
+        (healed_ts.is_some() || spared > 0).then_some(Caution { healed_ts, spared })
     }
 
     fn lock(&self) -> MutexGuard<'_, Told> {

@@ -7,7 +7,7 @@ use refute_history::{Nanos, OpType, Operation, Outcome, RequestTags};
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use crate::cues::{Cues, Heal};
+use crate::cues::{Caution, Cues};
 use crate::driver::{Answer, Connection, Driver, Miss, Request};
 use crate::generators::{Script, final_op_type};
 use crate::recorder::{Recorder, nanos, now, sleep_until};
@@ -42,11 +42,11 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    /// The heal after which a key must be read first, if the driver can read.
-    fn heal(&self) -> Option<Heal> {
-        let heal = self.cues.heal_before(now())?;
+    /// A driver that cannot read has no use for it.
+    fn caution(&self) -> Option<Caution> {
+        let caution = self.cues.caution(now())?;
         let read = final_op_type(self.spec.model)?;
-        self.driver.offers(read).then_some(heal)
+        self.driver.offers(read).then_some(caution)
     }
 
     pub fn safe_to_show(&self, message: &str) -> ClientError {
@@ -140,7 +140,7 @@ impl Worker {
                     }
                 }
             }
-            let request = self.script.next(self.site.heal());
+            let request = self.script.next(self.site.caution());
             let mut operation = self.perform(request, opened, time, limit).await;
             if let Some(due) = schedule.due() {
                 operation.send_lag = (operation.invoke_ts - due).max(0);
@@ -172,7 +172,7 @@ impl Worker {
             let Some(opened) = stop.run_until_cancelled(self.connect(limit)).await else {
                 return;
             };
-            let Some(request) = self.script.next_write(self.site.heal()) else {
+            let Some(request) = self.script.next_write(self.site.caution()) else {
                 return;
             };
             let operation = self.perform(request, opened, began, limit).await;

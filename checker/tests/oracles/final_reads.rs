@@ -118,11 +118,10 @@ fn a_queue_is_behind_until_its_drains_together_have_everything() {
                 .into_iter()
                 .chain(drains.iter().zip(1..).map(drain)),
         );
-        !FinalReads::default()
+        FinalReads::default()
             .progress(queue.subject())
             .unwrap()
-            .behind
-            .is_empty()
+            .is_behind()
     };
     assert!(behind(&[json!([1]), json!([])]));
     assert!(!behind(&[json!([1]), json!([]), json!([2])]));
@@ -154,10 +153,36 @@ fn a_correct_system_is_never_behind_and_an_emptied_node_always_is() {
 
 #[test]
 fn a_counter_may_lag_in_any_final_read_but_a_nodes_last() {
-    let options = json!({"max_staleness": "1s"});
-    let mut counter = written(Counter, [&json!(3), &json!(1)]);
-    assert_eq!(counter.says("bounds", options.clone()), "too-low");
-    let caught_up = op(Read, NULL, json!(3), 20, 21).on("n2").last();
-    counter.ops.push(caught_up.with(|op| op.op_id = 9));
-    assert_eq!(counter.says("bounds", options), "valid");
+    for options in [json!({"max_staleness": "1s"}), NULL] {
+        let mut counter = written(Counter, [&json!(3), &json!(1)]);
+        assert_eq!(counter.says("bounds", options.clone()), "too-low");
+        let caught_up = op(Read, NULL, json!(3), 20, 21).on("n2").last();
+        counter.ops.push(caught_up.with(|op| op.op_id = 9));
+        assert_eq!(counter.says("bounds", options), "valid");
+    }
+}
+
+#[test]
+fn a_register_that_must_keep_its_latest_write_may_not_roll_back() {
+    let reads = FinalReads {
+        keeps_latest: true,
+        ..FinalReads::default()
+    };
+    for model in [Register, Session, RwRegister] {
+        let found = |trial: &Trial| {
+            examine(&reads, trial.subject(), &Budget::default())
+                .unwrap()
+                .anomalies
+        };
+        assert!(found(&written(model, [&json!(2), &json!(2)])).is_empty());
+        let mut rolled_back = written(model, [&json!(1), &json!(1)]);
+        let lost = &found(&rolled_back)[0];
+        assert_eq!(
+            (&*lost.kind, &lost.verification),
+            ("lost", &Verification::Verified)
+        );
+        // A write that timed out may take effect after any other.
+        rolled_back.ops[0] = rolled_back.ops[0].clone().timed_out();
+        assert!(found(&rolled_back).is_empty());
+    }
 }

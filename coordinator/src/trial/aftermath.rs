@@ -24,6 +24,9 @@ const MIN_WRITE_TIME: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_millis(30);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 
+/// Large answers are asked for less often: the pause is at least this many times the last pass.
+const PAUSE_PER_PASS: u32 = 2;
+
 impl Round<'_> {
     /// Says for each node whether it settled.
     pub(super) async fn settle(&self) -> Vec<bool> {
@@ -51,9 +54,21 @@ impl Round<'_> {
         settled
     }
 
+    /// Whether every node has, but for those whose files a fault has damaged.
+    pub(super) fn has_settled(&self) -> bool {
+        self.system.notes.edit(|seen| {
+            let faults = seen.observations.faults.iter();
+            let damaging =
+                faults.filter(|it| self.spec.scenario.faults[it.index].kind.damages_files());
+            let damaged: Vec<&String> = damaging.flat_map(|fault| &fault.nodes).collect();
+            let mut recoveries = seen.recoveries.iter();
+            recoveries.all(|it| it.settled_ts.is_some() || damaged.contains(&&it.node))
+        })
+    }
+
     /// If the load ended before a write had succeeded after the last heal, has the clients try on.
     /// Says whether that made one succeed.
-    pub(super) async fn try_writes(&self, all_settled: bool) -> bool {
+    pub(super) async fn try_writes(&self) -> bool {
         let notes = &self.system.notes;
         let healed_ts = notes.edit(|seen| {
             let faults = seen.observations.faults.iter();
@@ -77,7 +92,7 @@ impl Round<'_> {
                 self.keep_loaded(index, Ok(loaded))
             }));
             let can_write = tried.await.iter().any(|operations| *operations > 0);
-            if !can_write || !all_settled || began.elapsed() >= limit {
+            if !can_write || !self.has_settled() || began.elapsed() >= limit {
                 break;
             }
         }
@@ -87,23 +102,19 @@ impl Round<'_> {
     pub(super) async fn final_reads(&self, keys: Vec<UsedKey>, settled: &[bool]) {
         self.read_on_every_node(&keys, settled).await;
         let catch_up = CatchUp::of(self.spec);
-        let is_settled = self.system.notes.edit(|seen| {
-            // A node whose files were damaged need not come back. Judging tells which.
-            let mut recoveries = seen.recoveries.iter();
-            recoveries.all(|it| it.settled_ts.is_some() || !it.running)
-        });
-        if !catch_up.counts || !is_settled || keys.is_empty() {
+        if !catch_up.counts || !self.has_settled() || keys.is_empty() {
             return;
         }
-        let (mut pause, mut watched_ts) = (FIRST_PAUSE, Nanos::MIN);
-        while let Some((behind, until_ts)) = self.system.recording.keys_to_reread(&catch_up).await {
+        let (mut pause, mut watched_ts, mut began) = (FIRST_PAUSE, Nanos::MIN, Instant::now());
+        while let Some((keys, until_ts)) = self.system.recording.keys_to_reread(&catch_up).await {
+            pause = pause.max(began.elapsed() * PAUSE_PER_PASS);
             // A node that no longer answers can be watched no further.
             if until_ts <= watched_ts || !self.pause(&mut pause).await {
                 break;
             }
-            watched_ts = until_ts;
-            let behind: Vec<UsedKey> = behind.iter().map(|key| serde_json::json!(key)).collect();
-            self.read_on_every_node(&behind, settled).await;
+            (watched_ts, began) = (until_ts, Instant::now());
+            let keys: Vec<UsedKey> = keys.iter().map(|key| serde_json::json!(key)).collect();
+            self.read_on_every_node(&keys, settled).await;
         }
     }
 

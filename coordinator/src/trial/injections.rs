@@ -7,7 +7,7 @@ use refute_history::units::Period;
 use refute_history::{Bound, Evidence, FaultRecord, Interval, Nanos, SentSignal, Side};
 use refute_plan::{Fault, FaultKind, Injection, Requirement, Resolved, Scheduled};
 use refute_proto::{Condition, FAULT_LEASE, Lifted, Readiness, Refusal, Request};
-use refute_verdict::{CatchUp, ProblemKind};
+use refute_verdict::{ProblemKind, reads_first};
 use tokio_util::sync::CancellationToken;
 
 use super::lateness::Preparation;
@@ -276,7 +276,10 @@ impl Round<'_> {
                 injection: part.injection.clone(),
             })
         }));
-        for (part, armed) in parts.iter().zip(armed.await) {
+        let kind = &self.spec.scenario.faults[record.index].kind;
+        let (armed, foreign_ports) = tokio::join!(armed, self.foreign_ports(kind, &parts));
+        record.foreign_ports = foreign_ports;
+        for (part, armed) in parts.iter().zip(armed) {
             let stop_signal = armed.and_then(|answer| answer.body::<Option<String>>());
             if let Some(Some(name)) = self.note_refusal(&mut record, part, stop_signal)
                 && let Some(signal) = &mut record.signal
@@ -309,7 +312,7 @@ impl Round<'_> {
                     at_ns: part.timeline.on_agent(from_ts),
                 })
             }));
-            let (fired, ()) = tokio::join!(fired, self.announce_heal(due.to_ts, is_last));
+            let (fired, ()) = tokio::join!(fired, self.caution_clients(kind, due, is_last));
             for (part, fired) in parts.iter().zip(fired) {
                 self.note_refusal(&mut record, part, fired);
             }
@@ -335,31 +338,36 @@ impl Round<'_> {
         }
         let (first, last) = (in_effect.iter().min(), in_effect.iter().max());
         record.spread_ns = first.zip(last).map_or(0, |(first, last)| last - first);
-        if record
+        let healed_late = record
             .due
-            .is_some_and(|due| self.now() - due.to_ts > NOTABLE_LATENESS)
-        {
-            self.announce_heal(self.now(), is_last).await;
-        }
-        if self.spec.scenario.faults[record.index]
-            .kind
-            .stops_whole_node()
-        {
-            record.foreign_ports = self.foreign_ports(&parts).await;
+            .is_some_and(|due| self.now() - due.to_ts > NOTABLE_LATENESS);
+        if healed_late && reads_first(self.spec) {
+            let announce = |at_ns| Request::AnnounceHeal { at_ns };
+            self.tell_clients(self.now(), announce).await;
         }
         record
     }
 
-    async fn announce_heal(&self, ts: Nanos, is_last: bool) {
-        if CatchUp::of(self.spec).reads_first {
-            let announce = |at_ns| Request::AnnounceHeal { at_ns, is_last };
-            self.tell_clients(ts, announce).await;
+    /// Keeps the clients from overwriting what the fault may lose before a read has seen it.
+    async fn caution_clients(&self, kind: &FaultKind, due: Interval, is_last: bool) {
+        if !reads_first(self.spec) {
+            return;
         }
+        // A write that is sent during an outage may be retried until it reaches the restarted node.
+        let from_start = kind.ends_programs().then_some(due.from_ts);
+        let spared = from_start
+            .into_iter()
+            .chain([due.to_ts])
+            .filter(|_| is_last);
+        let spare = spared.map(|ts| self.tell_clients(ts, |from_ns| Request::SpareKey { from_ns }));
+        let announce = self.tell_clients(due.to_ts, |at_ns| Request::AnnounceHeal { at_ns });
+        tokio::join!(join_all(spare), announce);
     }
 
     /// A node that cannot be looked at, such as a container that is down, has none to show.
-    async fn foreign_ports(&self, parts: &[Part<'_>]) -> Vec<(String, u16)> {
-        let each = parts.iter().map(|Part { node, .. }| async {
+    async fn foreign_ports(&self, kind: &FaultKind, parts: &[Part<'_>]) -> Vec<(String, u16)> {
+        let stopped = parts.iter().filter(|_| kind.stops_whole_node());
+        let each = stopped.map(|Part { node, .. }| async {
             let ports: Vec<u16> = node.ask(Request::ForeignPorts).await.unwrap_or_default();
             ports.into_iter().map(|port| (node.name.clone(), port))
         });

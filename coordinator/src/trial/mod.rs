@@ -177,6 +177,7 @@ impl LiveSystem for System {
     async fn round(&mut self, spec: &TrialSpec, place: &TrialPlace, reread: Option<usize>) -> Seen {
         let was_broken = self.notes.broken.is_cancelled() && self.rounds > 0;
         let span = self.notes.span.clone();
+        self.notes.edit(|seen| seen.revision = SEEN_REVISION);
         self.run_round(spec, place, reread).instrument(span).await;
         self.rounds += 1;
         let mut seen = self.notes.take();
@@ -193,7 +194,6 @@ impl LiveSystem for System {
                 "an earlier round was cut short",
             ));
         }
-        seen.revision = SEEN_REVISION;
         seen.observations.nodes = self.nodes.iter().map(|node| node.name.clone()).collect();
         self.recording.hand_over(&mut seen);
         self.secrets.redact_seen(&mut seen);

@@ -195,9 +195,8 @@ impl Round<'_> {
             tokio::join!(self.load(), self.inject_all());
             notes.enter("settle");
             let settled = self.settle().await;
-            let all_settled = settled.iter().all(|it| *it);
             // `settle.until` and the driver must wait for those writes too.
-            match self.try_writes(all_settled).await && all_settled {
+            match self.try_writes().await && self.has_settled() {
                 true => self.settle().await,
                 false => settled,
             }
@@ -366,6 +365,10 @@ impl Round<'_> {
         }
         notes.edit(|seen| {
             seen.unsent_ops += loaded.unsent;
+            // An agent of the first release names no route, and gathers none of the proofs.
+            if loaded.operations > 0 && loaded.route.is_none() {
+                seen.revision = 0;
+            }
             seen.client_route = seen.client_route.max(loaded.route);
             if let Some((count, first)) = loaded.crashes {
                 seen.client_crashes.retain(|known| known.node != *node);

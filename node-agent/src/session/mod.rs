@@ -77,11 +77,15 @@ impl Session {
                 self.cues().extend_load(until_ns);
                 Ok(done(()))
             }
-            Request::AnnounceHeal { at_ns, is_last } => {
-                self.cues().announce_heal(at_ns, is_last);
+            Request::AnnounceHeal { at_ns } => {
+                self.cues().announce_heal(at_ns);
                 Ok(done(()))
             }
-            Request::ForeignPorts => self.foreign_ports().await.map(Answer::of),
+            Request::SpareKey { from_ns } => {
+                self.cues().spare_key(from_ns);
+                Ok(done(()))
+            }
+            Request::ForeignPorts => self.clone().foreign_ports().await.map(Answer::of),
             Request::TryWrites => self.try_writes().await.map(Answer::of),
             Request::Run { step, timeout } => self.run(&step, timeout.0).await.map(Answer::of),
             Request::Arm { fault, injection } => self.arm(fault, injection).await.map(Answer::of),

@@ -87,11 +87,9 @@ impl Session {
         blocking(move || Ok(node.restart_if_owed())).await
     }
 
-    /// Another service on the node's port would pass for the node, and be blamed. Blocks.
-    pub(super) fn require_free_port(&self) -> Result<(), Refusal> {
-        let (Some(ready), Some(own)) = (&self.opening.group.ready, self.node.own_address()) else {
-            return Ok(());
-        };
+    /// Where on the node `ready` connects to, if it does.
+    pub(super) fn ready_address(&self) -> Option<SocketAddr> {
+        let (ready, own) = (self.opening.group.ready.as_ref()?, self.node.own_address()?);
         let url = ready.http.as_ref();
         let url = url.and_then(|template| self.node.url(template, &Options::new()).ok());
         let in_url = url.and_then(|url| {
@@ -103,10 +101,14 @@ impl Session {
             let is_here = host == own || host.is_loopback();
             is_here.then(|| SocketAddr::new(host, uri.port_u16().unwrap_or(80)))
         });
-        let address = ready.tcp.map(|port| SocketAddr::new(own, port)).or(in_url);
+        ready.tcp.map(|port| SocketAddr::new(own, port)).or(in_url)
+    }
+
+    /// Another service on the node's port would pass for the node, and be blamed. Blocks.
+    pub(super) fn require_free_port(&self) -> Result<(), Refusal> {
         let answers =
             |at: &SocketAddr| std::net::TcpStream::connect_timeout(at, PROBE_TIMEOUT).is_ok();
-        match address.filter(answers) {
+        match self.ready_address().filter(answers) {
             Some(taken) => Err(Refusal::UnmetNeed(format!(
                 "something already listens on {taken}; stop it, or give the node another port"
             ))),

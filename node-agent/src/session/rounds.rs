@@ -11,6 +11,7 @@ use tokio::sync::mpsc;
 
 use super::Session;
 use crate::health::HostWatch;
+use crate::listeners::foreign_ports;
 use crate::{blocking, lock};
 
 /// Batches between the clients and the spool. When they are full, the clients wait.
@@ -116,13 +117,12 @@ impl Session {
         lock(&self.round.cues).clone()
     }
 
-    pub(super) async fn foreign_ports(&self) -> Result<Vec<u16>, Refusal> {
-        let node = self.node.clone();
+    pub(super) async fn foreign_ports(self: Arc<Self>) -> Result<Vec<u16>, Refusal> {
         blocking(move || {
-            let members = &node.templates().map_err(Refusal::Failed)?.nodes;
-            let addresses = members.iter().flat_map(|member| member.addresses.clone());
-            crate::listeners::foreign_ports(&*node, &addresses.collect::<Vec<_>>())
-                .map_err(Refusal::failed)
+            let members = &self.node.templates().map_err(Refusal::Failed)?.nodes;
+            let addresses: Vec<_> = members.iter().flat_map(|it| it.addresses.clone()).collect();
+            let ready_port = self.ready_address().map(|address| address.port());
+            foreign_ports(&*self.node, &addresses, ready_port).map_err(Refusal::failed)
         })
         .await
     }

@@ -17,6 +17,7 @@ impl Plan {
     }
 
     /// The test-plan document, in Markdown. `checks_data` says which checkers are checkers of data.
+    #[doc(hidden)]
     pub fn to_markdown_with(&self, checks_data: impl Fn(&str) -> bool) -> String {
         let mut page = Markdown::default();
         page.heading(

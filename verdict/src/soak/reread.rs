@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use refute_history::{NEVER, Nanos, OpType, Operation, Value};
+use refute_history::{NEVER, Nanos, Operation, Value};
 
 /// Between the earlier round's last operation and this round's load, whatever the real gap was.
 const GAP_NS: Nanos = 1_000_000_000;
@@ -44,12 +44,6 @@ pub fn split_reread(ops: &mut Vec<Operation>, earlier: &[Operation]) -> Option<V
     Some(moved.chain(rereads).collect())
 }
 
-/// A transaction's keys are in its steps, each `[f, key, value]`.
 fn keys(op: &Operation) -> impl Iterator<Item = &Value> {
-    let steps = op.input.as_list().filter(|_| op.op_type == OpType::Txn);
-    let in_steps = steps
-        .into_iter()
-        .flatten()
-        .filter_map(|step| step.as_list()?.get(1));
-    in_steps.chain(Some(&op.key).filter(|key| !key.is_null()))
+    op.accesses().map(|access| access.key)
 }

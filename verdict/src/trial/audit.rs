@@ -5,7 +5,7 @@ use refute_history::{Evidence, FaultRecord, Operation, Side, Tally};
 use super::checking::Role;
 use super::facts::Facts;
 use super::host;
-use super::proof::Landed;
+use super::pass::Landed;
 use super::proofs::{Measured, Proofs, not_recovered};
 use crate::words::{count, ending, injection, seconds};
 use crate::{AuditItem, Audited};

@@ -1,6 +1,6 @@
 //! Which exits of a node's programs were asked for, which a fault excuses, and which are deaths.
 
-use refute_history::{FaultRecord, Nanos, NodeChange, NodeEvent};
+use refute_history::{FaultRecord, Nanos, NodeChange, NodeEvent, SentSignal};
 use refute_plan::{EXCUSED_EXIT_WINDOW, FaultKind};
 
 use super::facts::Facts;
@@ -48,7 +48,15 @@ impl<'a> Facts<'a> {
                 .lifted
                 .is_none_or(|lifted| started_ts < lifted.from_ts);
             let is_soon = exit.ts <= span.to_ts.saturating_add(EXCUSED_EXIT_WINDOW.nanos());
-            kind.damages_files() || (kind.excuses_exit() && met_it && is_soon)
+            // Servers take a signal such as USR1 to mean "stop when idle", and then exit cleanly.
+            let is_clean = matches!(exit.change, NodeChange::Exited { code: Some(0), .. });
+            let aimed_at_it =
+                |sent: &SentSignal| sent.process.as_ref().is_none_or(|it| *it == exit.process);
+            let was_told =
+                fault.signal.as_ref().is_some_and(aimed_at_it) && started_ts < span.from_ts;
+            kind.damages_files()
+                || (was_told && is_clean)
+                || (kind.excuses_exit() && met_it && is_soon)
         };
         Some(self.applied_to(&exit.node).find(excuses)?.0)
     }

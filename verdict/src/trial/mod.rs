@@ -6,7 +6,7 @@ mod exits;
 mod facts;
 mod host;
 mod notes;
-mod proof;
+mod pass;
 mod proofs;
 mod violation;
 
@@ -14,7 +14,8 @@ use refute_checker::Budget;
 use refute_history::{Operation, Tally};
 use refute_plan::{Plan, Vars};
 
-pub(crate) use proof::Proof;
+pub(crate) use pass::Pass;
+pub use proofs::reads_first;
 pub(crate) use violation::{Origin, Violation};
 
 use crate::{
@@ -59,7 +60,7 @@ pub struct JudgedTrial {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Showing {
-    Held(Proof),
+    Held(Pass),
     /// Never empty, with one for each kind.
     Violated(Vec<Violation>),
     Short(Shortfall),
@@ -121,7 +122,7 @@ pub fn judge_trial(
 
 fn conclude(facts: Facts<'_>) -> JudgedTrial {
     let (record, seen) = (facts.record, &facts.record.seen);
-    let whole = proof::Whole::of(&facts);
+    let whole = pass::Whole::of(&facts);
     let (is_whole, proofs) = (whole.is_ok(), Proofs::of(&facts));
     let mut excused = None;
     let showing = match whole {
@@ -133,7 +134,7 @@ fn conclude(facts: Facts<'_>) -> JudgedTrial {
                 (violations, _) if !violations.is_empty() => Showing::Violated(violations),
                 (_, Some(shortfall)) => Showing::Short(shortfall),
                 _ => {
-                    Proof::gather(whole, &facts, &proofs).map_or_else(Showing::Short, Showing::Held)
+                    Pass::gather(whole, &facts, &proofs).map_or_else(Showing::Short, Showing::Held)
                 }
             }
         }
@@ -163,8 +164,8 @@ fn conclude(facts: Facts<'_>) -> JudgedTrial {
         scenario: record.scenario.clone(),
         showing,
         ran,
-        all_landed: proof::Landed::of(&facts).is_ok(),
-        decided: proof::Decided::of(&facts).is_ok(),
+        all_landed: pass::Landed::of(&facts).is_ok(),
+        decided: pass::Decided::of(&facts).is_ok(),
         could_have_failed: proofs.all().iter().all(|proof| proof.require().is_ok()),
         not_recovered: proofs::not_recovered(&facts),
         recovery_ms: facts.recovery_ms(),

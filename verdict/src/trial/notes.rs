@@ -4,6 +4,7 @@ use super::audit;
 use super::checking::Role;
 use super::facts::Facts;
 use crate::Owner;
+use crate::catch_up::Replicas;
 use crate::words::{injection, seconds};
 
 /// A few sends always miss their slot at the edges of a load.
@@ -30,6 +31,7 @@ pub(super) fn of(facts: &Facts<'_>) -> Vec<Note> {
         ("down", Owner::Harness, failed_down(facts)),
         ("late", Owner::Harness, late_fault(facts)),
         ("unchecked", Owner::Product, unasked_anomaly(facts)),
+        ("stopped", Owner::Product, stopped_changing(facts)),
         ("tolerated", Owner::Product, tolerated_anomaly(facts)),
     ];
     let present = all.into_iter().filter_map(|(subject, owner, text)| {
@@ -74,6 +76,19 @@ fn failed_down(facts: &Facts<'_>) -> Option<String> {
 fn late_fault(facts: &Facts<'_>) -> Option<String> {
     let mut faults = facts.record.seen.observations.faults.iter();
     faults.find_map(|fault| Some(format!("{} {}", injection(fault), fault.late.as_ref()?)))
+}
+
+/// How long missing data was waited for, so that a reader whose system takes longer can say so.
+fn stopped_changing(facts: &Facts<'_>) -> Option<String> {
+    let Replicas::Stopped(quiet) = facts.replicas else {
+        return None;
+    };
+    let note = format!(
+        "the final reads had not changed for {}; if data may come later than that, give a longer \
+         `settle.timeout`, or a `settle.until`",
+        seconds(quiet)
+    );
+    (!facts.may_be_catching_up() && !facts.catch_up.is_staleness).then_some(note)
 }
 
 /// What a checker found that a version 1 plan does not name.

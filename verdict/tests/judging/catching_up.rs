@@ -11,7 +11,7 @@ const FIRST_READ_MS: Nanos = 3100;
 const READ_EVERY_MS: Nanos = 250;
 
 fn set_plan(keys: &[&str]) -> Plan {
-    let usual = ["model: set", "system: {settle: {timeout: 30s}}"];
+    let usual = ["model: set"];
     let usual = usual
         .iter()
         .filter(|line| keys.iter().all(|key| key[..6] != line[..6]));
@@ -83,10 +83,29 @@ fn nodes_that_catch_up_in_time_pass_and_are_not_waited_for_any_longer() {
     let one_lags = |node: &str, element, ms| node == "n1" || element < 9 || ms >= 20_000;
     assert_eq!(
         outcome(&plan, one_lags),
-        "PASS-hardening - DONE after 20000"
+        "PASS-hardening - DONE after 20250"
     );
-    let all_lag = |_: &str, element, ms| element < 9 || ms >= 20_000;
-    assert_eq!(outcome(&plan, all_lag), "PASS-hardening - DONE after 20000");
+    let all_lag = |_: &str, element, ms| element < 9 || ms >= 9000;
+    assert_eq!(outcome(&plan, all_lag), "PASS-hardening - DONE after 9250");
+    let retried = |_: &str, element, ms| element != 9 || ms >= 9000;
+    let patient = set_plan(&["system: {settle: {timeout: 30s}}"]);
+    assert_eq!(
+        outcome(&patient, retried),
+        "PASS-hardening - DONE after 9250"
+    );
+}
+
+#[test]
+fn a_node_that_swings_between_answers_has_not_caught_up() {
+    let plan = set_plan(&[]);
+    let until = |end_ms| {
+        move |node: &str, element, ms| node == "n1" || element < 9 || ms % 500 > 0 || ms > end_ms
+    };
+    assert!(!outcome(&plan, until(Nanos::MAX)).starts_with("PASS"));
+    assert_eq!(
+        outcome(&plan, until(2000)),
+        "PASS-hardening - DONE after 5250"
+    );
 }
 
 #[test]
@@ -97,7 +116,7 @@ fn a_node_that_has_stopped_changing_and_lacks_data_is_a_violation() {
     assert!(reason(&watch(&plan, one_lacks).0).contains("lacks an acknowledged write"));
     assert_eq!(
         outcome(&plan, |_, element, _| element < 9),
-        "lost after 30000"
+        "lost after 10000"
     );
     // A system that shows its newest write is not simply behind.
     assert_eq!(
@@ -129,18 +148,16 @@ fn data_that_is_still_arriving_at_the_deadline_is_not_lost() {
         format!("{late} after 2000")
     );
     // Its last batch before the deadline came 6 s before it, and the next comes 2 s after.
-    let batches = |_: &str, element, ms| element <= ms / 8000;
-    assert_eq!(
-        outcome(&set_plan(&[]), batches),
-        format!("{late} after 32000")
-    );
+    let batches = |_: &str, element, ms| element <= ms / 8000 || element > 30;
+    let plan = set_plan(&["system: {settle: {timeout: 30s}}"]);
+    assert_eq!(outcome(&plan, batches), format!("{late} after 32000"));
 }
 
 #[test]
 fn max_staleness_is_the_deadline_and_a_claim() {
     let plan = set_plan(&["checkers: [{no-lost-ack: {max_staleness: 40s}}]"]);
     let a_hole = |_: &str, element, ms| element != 9 || ms >= 35_000;
-    assert_eq!(outcome(&plan, a_hole), "PASS-hardening - DONE after 35000");
+    assert_eq!(outcome(&plan, a_hole), "PASS-hardening - DONE after 35250");
     let too_slow = |node: &str, element, ms| node == "n1" || element <= ms / 2000;
     assert_eq!(outcome(&plan, too_slow), "stale after 42000");
 }
@@ -175,4 +192,21 @@ fn data_that_no_checker_was_asked_about_is_a_note_in_version_1_and_counts_in_ver
     assert_eq!(outcome(&plan, one_lacks), "divergence after 30000");
     plan.scenarios[0].tolerates.push("unavailable".into());
     assert!(reason(&watch(&plan, a_hole).0).contains("lists every anomaly"));
+}
+
+#[test]
+fn tolerating_divergence_does_not_end_the_wait_for_what_every_node_lacks() {
+    let mut plan = set_plan(&["tolerates: [divergence]"]);
+    plan.version = Some(2);
+    let both_lag = |node: &str, element, ms| element < 9 + i64::from(node == "n1") || ms >= 2000;
+    assert_eq!(outcome(&plan, both_lag), "PASS-hardening - DONE after 2250");
+}
+
+#[test]
+fn naming_only_convergence_does_not_let_every_node_lose_data() {
+    let plan = set_plan(&["checkers: [convergence]"]);
+    assert_eq!(
+        outcome(&plan, |_, element, _| element != 9),
+        "lost after 5000"
+    );
 }

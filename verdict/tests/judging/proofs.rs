@@ -1,6 +1,8 @@
 //! Each proof that a trial could have failed, taken away in turn; and what excuses an exit.
 
-use refute_history::{ClientRoute, CommandCheck, CommandOutcome, Interval, Nanos, OpType, Outcome};
+use refute_history::{
+    ClientRoute, CommandCheck, CommandOutcome, Interval, Nanos, OpType, Outcome, SentSignal,
+};
 use refute_verdict::*;
 
 use crate::bench::*;
@@ -87,6 +89,22 @@ fn a_node_that_answers_while_it_is_down_was_not_hit() {
     );
     // Its clients may have been served by the other nodes.
     assert_eq!(summary(&answering(false, false)), PASS);
+    let by_its_own_clients = |restarted: bool| {
+        altered(&[KILL], move |trial| {
+            trial.exit(1000 * MS, 137, true);
+            trial.record.seen.client_route = Some(ClientRoute::OwnNode);
+            if restarted {
+                trial.restart(1040 * MS);
+            }
+        })
+    };
+    assert_lacks(
+        &by_its_own_clients(false),
+        missed,
+        Audited::ClientsHit,
+        "n1 went on answering",
+    );
+    assert_eq!(summary(&by_its_own_clients(true)), PASS);
     let beside_a_sidecar = altered(&[KILL], |trial| {
         go_down(trial);
         trial.fault().foreign_ports.push(("n1".into(), 9100));
@@ -190,6 +208,45 @@ fn a_write_before_every_read_could_have_hidden_a_loss() {
     assert_eq!(row(&covered(0), Audited::LossVisible).holds, None);
 }
 
+#[test]
+fn a_write_that_was_retried_through_an_outage_could_have_hidden_a_loss() {
+    let result = altered(&[KILL], |trial| {
+        go_down(trial);
+        let write = trial.sent(1500..1501).next().unwrap();
+        (write.outcome, write.never_sent) = (Outcome::Ok, false);
+        (write.process_id, write.complete_ts) = (9, 2010 * MS);
+        trial.mend_reads();
+    });
+    assert_lacks(&result, TOO_WEAK, Audited::LossVisible, "several `keys`");
+}
+
+#[test]
+fn a_claim_about_data_needs_final_reads() {
+    let result = altered(&[], |trial| trial.ops.retain(|op| !op.is_final));
+    assert_lacks(&result, TOO_WEAK, Audited::CameBack, "no final read");
+}
+
+#[test]
+fn a_clean_exit_after_a_signal_that_the_node_handles_is_no_death() {
+    let exiting = |code| {
+        let result = altered(
+            &["faults: [{type: kill, signal: USR1, at: 1s, for: 1s}]"],
+            |trial| {
+                for fault in &mut trial.record.seen.observations.faults {
+                    fault.signal = Some(SentSignal {
+                        name: "USR1".into(),
+                        grace_ns: None,
+                        process: None,
+                    });
+                }
+                trial.exit(2900 * MS, code, false);
+            },
+        );
+        result.findings.len()
+    };
+    assert_eq!((exiting(0), exiting(1)), (0, 1));
+}
+
 fn crash(trial: &mut Trial) {
     trial.record.seen.client_crashes.push(ClientCrashes {
         node: "n1".into(),
@@ -260,6 +317,11 @@ fn an_own_checker_that_crashes_is_told_from_one_that_rejects() {
     assert_eq!(judged(outcome(1, TRACEBACK), valid.clone(), ""), TOO_WEAK);
     assert_eq!(
         judged(outcome(1, "no rules"), valid.clone(), "no rules"),
+        TOO_WEAK
+    );
+    let after_a_greeting = outcome(1, "checking\ncannot parse run/history.jsonl");
+    assert_eq!(
+        judged(after_a_greeting, valid.clone(), "cannot parse /dev/null"),
         TOO_WEAK
     );
     assert_eq!(judged(valid, outcome(1, TRACEBACK), ""), TOO_WEAK);

@@ -139,9 +139,10 @@ impl Dice {
         (self.slots[slot].key.as_text() == Some(key)).then_some(slot)
     }
 
-    /// Whether it is the one key that the load can do without.
-    pub fn is_spare(&self, key: &str) -> bool {
-        self.slots.len() > 1 && self.slot_of(key) == Some(0)
+    /// Whether it is one of the first `count` keys, and the load has another.
+    pub fn is_spare(&self, key: &str, count: usize) -> bool {
+        self.slot_of(key)
+            .is_some_and(|slot| slot < count.min(self.slots.len() - 1))
     }
 
     /// Every client moves through the same names, so they meet again without talking.

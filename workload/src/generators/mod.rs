@@ -18,7 +18,7 @@ use serde::Deserialize;
 use self::dice::Dice;
 pub(crate) use self::dice::usual_mix;
 use self::read_first::ReadFirst;
-use crate::cues::Heal;
+use crate::cues::Caution;
 use crate::driver::{Request, Step, stored_name};
 use crate::spec::Stripe;
 use crate::{ClientError, LoadSpec, UsedKey};
@@ -147,23 +147,23 @@ impl Script {
         })
     }
 
-    pub fn next(&mut self, heal: Option<Heal>) -> Request {
+    pub fn next(&mut self, caution: Option<Caution>) -> Request {
         let deferred = self.read_first.deferred.take();
         let request = deferred.unwrap_or_else(|| self.draw());
-        self.admit(request, heal)
+        self.admit(request, caution)
     }
 
     /// The next write, or the read that must go before it. None if the mix has no writes.
-    pub fn next_write(&mut self, heal: Option<Heal>) -> Option<Request> {
+    pub fn next_write(&mut self, caution: Option<Caution>) -> Option<Request> {
         let deferred = self.read_first.deferred.take();
         let mut drawn = std::iter::repeat_with(|| self.draw()).take(MAX_DRAWS_FOR_A_WRITE);
         let request = deferred.or_else(|| drawn.find(Request::is_write))?;
-        Some(self.admit(request, heal))
+        Some(self.admit(request, caution))
     }
 
-    fn admit(&mut self, request: Request, heal: Option<Heal>) -> Request {
-        match heal {
-            Some(heal) => self.read_first.admit(request, heal, &self.dice),
+    fn admit(&mut self, request: Request, caution: Option<Caution>) -> Request {
+        match caution {
+            Some(caution) => self.read_first.admit(request, caution, &self.dice),
             None => request,
         }
     }

@@ -6,12 +6,12 @@ use refute_history::{Model, Nanos, OpType, Operation, Value};
 
 use super::{Dice, final_read};
 use crate::UsedKey;
-use crate::cues::Heal;
+use crate::cues::Caution;
 use crate::driver::{Request, Step};
 
 pub(super) struct ReadFirst {
     model: Model,
-    healed_ts: Nanos,
+    healed_ts: Option<Nanos>,
     /// The keys that this client has read since then.
     read: HashSet<String>,
     /// The write that waits for the read which was sent in its place.
@@ -22,21 +22,22 @@ impl ReadFirst {
     pub fn new(model: Model) -> ReadFirst {
         ReadFirst {
             model,
-            healed_ts: Nanos::MAX,
+            healed_ts: None,
             read: HashSet::new(),
             deferred: None,
         }
     }
 
     /// The request itself, or the read that must go before it.
-    pub fn admit(&mut self, request: Request, heal: Heal, dice: &Dice) -> Request {
-        if std::mem::replace(&mut self.healed_ts, heal.at) != heal.at {
+    pub fn admit(&mut self, request: Request, caution: Caution, dice: &Dice) -> Request {
+        if std::mem::replace(&mut self.healed_ts, caution.healed_ts) != caution.healed_ts {
             self.read.clear();
         }
-        // One read shows only one node at one moment. A key that is left alone after the last
-        // heal is seen by every node's final read.
-        let kept = overwritten(&request).find(|key| heal.is_last && dice.is_spare(key));
-        let unread = overwritten(&request).find(|key| !self.read.contains(*key));
+        // One read shows only one node at one moment. A key that is left alone is seen by every
+        // node's final read.
+        let kept = overwritten(&request).find(|key| dice.is_spare(key, caution.spared));
+        let is_unread = |key: &&str| self.healed_ts.is_some() && !self.read.contains(*key);
+        let unread = overwritten(&request).find(is_unread);
         let (is_kept, key) = (kept.is_some(), kept.or(unread));
         let key = key.map(|key| UsedKey(key.to_owned()));
         match key.and_then(|key| final_read(self.model, &key, request.tenant.as_deref())) {
@@ -51,7 +52,7 @@ impl ReadFirst {
     pub fn observe(&mut self, operation: &Operation) {
         if !operation.is_ok() {
             self.deferred = None;
-        } else if operation.invoke_ts >= self.healed_ts {
+        } else if self.healed_ts.is_some_and(|ts| operation.invoke_ts >= ts) {
             let reads = operation.accesses().filter(|it| !it.op_type.is_write());
             let keys = reads.filter_map(|read| read.key.as_text());
             self.read.extend(keys.map(str::to_owned));

@@ -36,7 +36,8 @@ pub(crate) const ENTRY: Entry = Entry {
 pub(crate) struct Bounds {
     /// The counter's value before the first add.
     initial: i64,
-    /// How long after its acknowledgement a read may still miss an add. A node's last final read may not.
+    /// How long after its acknowledgement a read may still miss an add. A node's last final read may not,
+    /// and its earlier ones may for any time.
     max_staleness: Period,
 }
 
@@ -106,12 +107,11 @@ impl Adds {
 impl Bounds {
     /// Adds that were acknowledged before this time must show in the read.
     fn horizon(&self, adds: &Adds, read: &Operation) -> Nanos {
-        let allowance = if adds.closing.contains(&read.op_id) {
-            0
-        } else {
-            self.max_staleness.nanos()
-        };
-        read.earliest().saturating_sub(allowance)
+        match (read.is_final, adds.closing.contains(&read.op_id)) {
+            (true, true) => read.earliest(),
+            (true, false) => Nanos::MIN,
+            (false, _) => read.earliest().saturating_sub(self.max_staleness.nanos()),
+        }
     }
 
     fn range(&self, adds: &Adds, read: &Operation) -> (i128, i128) {

@@ -12,10 +12,10 @@ pub(super) fn verify(witness: Witness<'_>, options: &Bounds) -> Proof {
         "too-high" => -1,
         _ => return witness.foreign(),
     };
-    let allowance = if read.is_final && Witness::is_last_word(read, &witness.finals(read, Read)) {
-        0
-    } else {
-        options.max_staleness.nanos()
+    let allowance = match read.is_final {
+        true if Witness::is_last_word(read, &witness.finals(read, Read)) => 0,
+        true => i64::MAX,
+        false => options.max_staleness.nanos(),
     };
     let (mut least, mut counted) = (sign * i128::from(options.initial), FxHashSet::default());
     for add in witness.possible(read, Add) {

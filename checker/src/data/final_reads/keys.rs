@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use refute_history::{Interval, Model, OpType, Operation, Outcome, Value};
+use refute_history::{Interval, Model, Nanos, Operation, Outcome, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Subject;
@@ -117,23 +117,23 @@ impl<'a> Key<'a> {
         Some([first, other])
     }
 
-    /// A node that only swings between old answers is not catching up.
-    pub fn changes(&self, model: Model) -> Vec<Interval> {
-        let mut changes = Vec::new();
+    /// The new answers, and when a node last went back to an old one.
+    pub fn changes(&self, model: Model) -> (Vec<Interval>, Option<Nanos>) {
+        let (mut changes, mut relapse_ts) = (Vec::new(), None);
         for reads in self.finals.values() {
-            let mut given = FxHashSet::default();
-            given.extend(reads.first().map(|first| first.digest));
-            for pair in reads.windows(2) {
-                let took_nothing =
-                    pair[1].op.op_type == OpType::Drain && is_blank(model, pair[1].value);
-                if given.insert(pair[1].digest) && !took_nothing {
-                    changes.push(Interval {
-                        from_ts: pair[0].op.invoke_ts,
-                        to_ts: pair[1].op.invoke_ts,
-                    });
+            let mut given = FxHashSet::from_iter(reads.first().map(|first| first.digest));
+            for (before, after) in reads.iter().zip(reads.iter().skip(1)) {
+                let (from_ts, to_ts) = (before.op.invoke_ts, after.op.invoke_ts);
+                let took_nothing = model == Model::Queue && is_blank(model, after.value);
+                if before.digest == after.digest || took_nothing {
+                    continue;
+                }
+                match given.insert(after.digest) {
+                    true => changes.push(Interval { from_ts, to_ts }),
+                    false => relapse_ts = relapse_ts.max(Some(to_ts)),
                 }
             }
         }
-        changes
+        (changes, relapse_ts)
     }
 }

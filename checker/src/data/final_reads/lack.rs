@@ -1,6 +1,6 @@
 //! What one final read lacks of the writes that were acknowledged, model by model.
 
-use refute_history::{Model, OpType, Operation, Outcome, Value};
+use refute_history::{Model, Nanos, OpType, Operation, Outcome, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::FinalReads;
@@ -42,9 +42,14 @@ pub(super) fn of<'a>(
             (short_by, went_back) = (Some(short), short > 0 && fell(key, read.op)?);
             due.filter(|_| short > 0).collect()
         }
-        // Which of several writes wins is for the scenario's checkers to say. None at all is a loss.
         Model::Register | Model::Session | Model::Kv | Model::RwRegister => {
-            due.filter(|_| is_blank(model, read.value)).collect()
+            let overwritten_ts = match is_blank(model, read.value) {
+                true => Nanos::MIN,
+                false if options.keeps_latest => written_by(key, read.value),
+                false => Nanos::MAX,
+            };
+            due.filter(|write| write.op.earliest() > overwritten_ts)
+                .collect()
         }
         Model::Ledger | Model::Lock | Model::Lease => Vec::new(),
     };
@@ -66,6 +71,19 @@ fn absent<'a>(
 ) -> Vec<Write<'a>> {
     let mut known: FxHashSet<&Value> = held.collect();
     due.filter(|write| known.insert(write.value)).collect()
+}
+
+/// The latest time at which a register can have been given the value. The end of time if that is
+/// in doubt, as it is for a text made of appends.
+fn written_by(key: &Key<'_>, value: &Value) -> Nanos {
+    let sources = key.writes.iter().filter(|write| match write.op.op_type {
+        OpType::Cas => write.value.as_list().and_then(<[_]>::last) == Some(value),
+        _ => write.value == value,
+    });
+    sources
+        .map(|write| write.op.latest())
+        .max()
+        .unwrap_or(Nanos::MAX)
 }
 
 /// The joins and leaves that nothing can have undone, and that the view does not show.
@@ -133,7 +151,8 @@ fn fell(key: &Key<'_>, last: &Operation) -> Result<bool, Malformed> {
 }
 
 impl Lack<'_> {
-    pub fn may_be_late(&self, newest: Option<&Operation>) -> bool {
+    /// Whether it ends with the newest write, as lag would.
+    pub fn is_tail(&self, newest: Option<&Operation>) -> bool {
         !self.went_back && newest.is_some_and(|newest| newest.op_id == self.last.op.op_id)
     }
 

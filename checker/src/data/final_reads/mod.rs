@@ -20,24 +20,34 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Malformed, Subject, Verific
 pub struct FinalReads {
     /// A counter's value before the first add.
     pub initial: i64,
+    /// A register may not end with a value that an acknowledged write came after.
+    pub keeps_latest: bool,
 }
 
 /// How the nodes' answers have moved, over all the final reads so far.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Progress {
-    /// The keys on which some node differs from another, or lacks acknowledged data.
-    pub behind: Vec<Value>,
+    /// The keys on which a node is behind, or has given more than one answer.
+    pub keys: Vec<Value>,
     pub nodes_differ: bool,
-    /// On some key the nodes agree, and all lack acknowledged data.
+    /// On some key every node lacks acknowledged data.
     pub all_lack: bool,
     /// The newest write is among what is missing, as it would be in a system that is only late.
     pub lacks_newest: bool,
     /// When the first final read was sent.
     pub first_ts: Nanos,
-    /// Every node has answered a read of every key in `behind` that was sent then or later.
-    pub watched_ts: Nanos,
+    /// Every node has been answering for each of `keys` from the one time to the other.
+    pub watched: Interval,
     /// For each answer that its node had not given before: when it was last asked, and when now.
     pub changes: Vec<Interval>,
+    /// When a node last went back to an answer that it had moved on from.
+    pub relapse_ts: Option<Nanos>,
+}
+
+impl Progress {
+    pub fn is_behind(&self) -> bool {
+        self.nodes_differ || self.all_lack
+    }
 }
 
 impl FinalReads {
@@ -55,24 +65,33 @@ impl FinalReads {
         let reads = keys.iter().flat_map(|key| key.finals.values().flatten());
         let mut progress = Progress {
             first_ts: reads.map(|read| read.op.invoke_ts).min().unwrap_or(0),
-            watched_ts: Nanos::MAX,
+            watched: Interval {
+                from_ts: Nanos::MIN,
+                to_ts: Nanos::MAX,
+            },
             ..Progress::default()
         };
         for key in &keys {
-            progress.changes.extend(key.changes(subject.model));
-            let (lacks, differ) = (
-                self.lacks(subject.model, key)?,
-                key.difference(subject.model),
-            );
-            if lacks.is_empty() && differ.is_none() {
+            let (changes, relapse_ts) = key.changes(subject.model);
+            let lacks = self.lacks(subject.model, key)?;
+            let differ = key.difference(subject.model).is_some();
+            if lacks.is_empty() && !differ && changes.is_empty() {
                 continue;
             }
-            progress.behind.push(key.key.clone());
-            progress.nodes_differ |= differ.is_some();
-            progress.all_lack |= differ.is_none();
-            progress.lacks_newest |= lacks.iter().any(|lack| lack.may_be_late(newest));
-            let watched = key.last_reads().map(|read| read.op.invoke_ts);
-            progress.watched_ts = watched.fold(progress.watched_ts, Nanos::min);
+            progress.keys.push(key.key.clone());
+            progress.changes.extend(changes);
+            progress.relapse_ts = progress.relapse_ts.max(relapse_ts);
+            progress.nodes_differ |= differ;
+            progress.all_lack |= lacks.len() == key.finals.len() || !differ && !lacks.is_empty();
+            progress.lacks_newest |= lacks.iter().any(|lack| lack.is_tail(newest));
+            for (first, last) in key
+                .finals
+                .values()
+                .filter_map(|all| all.first().zip(all.last()))
+            {
+                progress.watched.from_ts = progress.watched.from_ts.max(first.op.invoke_ts);
+                progress.watched.to_ts = progress.watched.to_ts.min(last.op.invoke_ts);
+            }
         }
         progress.changes.sort_by_key(|change| change.to_ts);
         Ok(progress)

@@ -48,7 +48,10 @@ pub(super) fn verify(witness: Witness<'_>, options: &FinalReads) -> Proof {
                         Model::Log => !(held.iter()).any(|entry| {
                             entry.as_list().and_then(<[_]>::last) == Some(write.value)
                         }),
-                        _ => held.is_empty(),
+                        _ => {
+                            held.is_empty()
+                                || options.keeps_latest && is_older(witness, &key, answer, other)
+                        }
                     })
                 }
             };
@@ -87,6 +90,28 @@ fn meaning(model: Model, answer: &Value) -> Vec<&Value> {
         parts.sort();
     }
     parts
+}
+
+/// Whether the register's value was written, and only before `write` began.
+fn is_older(witness: Witness<'_>, key: &Value, value: &Value, write: &Operation) -> bool {
+    let gave_it = |op: &&Operation| {
+        let mut writes = op
+            .accesses()
+            .filter(|it| it.op_type.is_write() && it.key == key);
+        writes.any(|it| {
+            it.value == value || matches!(it.value.as_list(), Some([_, new]) if new == value)
+        })
+    };
+    let ops = witness
+        .subject
+        .ops
+        .iter()
+        .filter(|op| op.tenant() == write.tenant());
+    let sources: Vec<_> = ops
+        .filter(|op| op.outcome != Outcome::Fail)
+        .filter(gave_it)
+        .collect();
+    !sources.is_empty() && sources.iter().all(|source| source.precedes(write))
 }
 
 fn is_short(witness: Witness<'_>, read: &Operation, initial: i64) -> bool {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use refute_history::{Operation, Value};
+use refute_history::{Model, Operation, Value};
 
 use super::{Measured, last_error};
 use crate::catch_up::Replicas;
@@ -69,6 +69,7 @@ fn gap(facts: &Facts<'_>) -> Option<Gap> {
         .or_else(|| unsettled(facts, false))
         .or_else(|| unanswered(facts, facts.ops, "final read"))
         .or_else(|| unsettled(facts, true))
+        .or_else(|| never_read(facts))
         .or_else(|| unanswered_reread(facts))
         .or_else(|| no_write(facts))
         .or_else(|| still_behind(facts))?;
@@ -184,6 +185,15 @@ fn unanswered(facts: &Facts<'_>, ops: &[Operation], read: &str) -> Option<Gap> {
              with `workload.to`"
         )),
     }
+}
+
+fn never_read(facts: &Facts<'_>) -> Option<Gap> {
+    let holds_data = !matches!(facts.scenario.model, Some(Model::Lock | Model::Lease));
+    let is_needed = holds_data && facts.is_about_data() && facts.records_proofs();
+    if !is_needed || readers(facts).next().is_none() || facts.ops.iter().any(|op| op.is_final) {
+        return None;
+    }
+    of_harness("there was no final read; give the driver a request that reads a key".to_owned())
 }
 
 fn unanswered_reread(facts: &Facts<'_>) -> Option<Gap> {

@@ -1,6 +1,8 @@
 //! The fault hit what the clients use: a stopped node fell silent, and requests met any other fault.
 
-use refute_history::{ClientRoute, FaultRecord, Interval, Model, Nanos, Operation, Outcome};
+use refute_history::{
+    ClientRoute, FaultRecord, Interval, Model, Nanos, NodeChange, Operation, Outcome,
+};
 use refute_plan::FaultKind;
 
 use super::{Measured, last_error};
@@ -39,7 +41,7 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
     }
     let silent = (outages > 0).then(|| {
         let outages = count(outages, "outage");
-        format!("in {outages}, no node answered while it was down")
+        format!("in {outages}, no node was seen to answer while it was down")
     });
     let sent = fewest_sent.map(|sent| {
         let sent = count(sent, "request");
@@ -56,23 +58,15 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
 
 /// How a node went on answering while all of it was killed or paused, if one did.
 ///
-/// A node's clients may speak to other nodes, so their success alone shows nothing. Either no
-/// other node was left to serve them, or some other program was seen to serve on this one.
+/// A node's clients may speak to other nodes. Their success counts if they do not, if no other node
+/// was left to serve them, or if some other program was seen to serve on this one.
 pub(in crate::trial) fn went_on_answering(
     facts: &Facts<'_>,
     fault: &FaultRecord,
     kind: &FaultKind,
 ) -> Option<String> {
-    let span = fault.in_force().filter(|_| kind.stops_whole_node())?;
-    let down_ts = match kind {
-        FaultKind::Pause { .. } => span.from_ts,
-        _ => facts.last_exit_under(fault)?.max(span.from_ts),
-    };
-    // Workers may finish their requests for a moment after the main process has gone.
-    let from_ts = down_ts
-        .midpoint(span.to_ts)
-        .max(down_ts.saturating_add(STOPPING_TIME));
-    let is_inside = |op: &&Operation| from_ts <= op.earliest() && op.latest() <= span.to_ts;
+    let span = outage(facts, fault, kind)?;
+    let is_inside = |op: &&Operation| span.from_ts <= op.earliest() && op.latest() <= span.to_ts;
     let served = facts.ops.iter().filter(|op| op.is_ok() || op.is_mismatch());
     let served: Vec<&Operation> = served.filter(is_inside).collect();
     let seen = &facts.record.seen.observations;
@@ -82,15 +76,47 @@ pub(in crate::trial) fn went_on_answering(
         let answers = served.iter().filter(is_its).count();
         (answers > 0).then(|| (answers, format!("{node} went on answering on port {port}")))
     });
+    let is_local = facts.record.seen.client_route == Some(ClientRoute::OwnNode);
+    let on_a_node = fault.nodes.iter().filter(|_| is_local).find_map(|node| {
+        let answers = served
+            .iter()
+            .filter(|op| op.node_seen.as_deref() == Some(node))
+            .count();
+        (answers > 0).then(|| (answers, format!("{node} went on answering")))
+    });
     let all_were_down = seen.nodes.iter().all(|node| fault.nodes.contains(node));
     let by_nobody = (all_were_down && !served.is_empty())
         .then(|| (served.len(), "the system went on answering".to_owned()));
-    let (answers, who) = on_a_port.or(by_nobody)?;
+    let (answers, who) = on_a_port.or(on_a_node).or(by_nobody)?;
     Some(format!(
         "{who} while it was meant to be down, and {} succeeded; the fault reaches only what `start` \
          runs or `select` finds, so that must be the server itself",
         count(answers, "operation")
     ))
+}
+
+/// The part of a fault in which its targets were certainly meant to be silent.
+fn outage(facts: &Facts<'_>, fault: &FaultRecord, kind: &FaultKind) -> Option<Interval> {
+    let span = fault.in_force().filter(|_| kind.stops_whole_node())?;
+    let down_ts = match kind.ends_programs() {
+        true => facts.last_exit_under(fault)?.max(span.from_ts),
+        false => span.from_ts,
+    };
+    let events = fault.nodes.iter().flat_map(|node| facts.events_of(node));
+    let starts = events
+        .filter(|it| it.change == NodeChange::Started)
+        .map(|it| it.ts);
+    let restarted_ts = starts
+        .filter(|ts| (span.from_ts..span.to_ts).contains(ts))
+        .min();
+    let (from_ts, to_ts) = match restarted_ts {
+        // Docker or a kubelet started it again, some time before that was noticed.
+        Some(ts) => (down_ts, down_ts.midpoint(ts)),
+        // Workers may finish their requests for a moment after the main process has gone.
+        None => (down_ts.midpoint(span.to_ts), span.to_ts),
+    };
+    let from_ts = from_ts.max(down_ts.saturating_add(STOPPING_TIME));
+    Some(Interval { from_ts, to_ts })
 }
 
 /// How many requests left the clients while the fault lasted, or why they do not exercise it.

@@ -2,13 +2,17 @@
 
 use std::collections::HashMap;
 
+use refute_checker::find;
 use refute_history::{FaultRecord, Model, Nanos, Outcome};
-use refute_plan::FaultKind;
+use refute_plan::{FaultKind, TrialSpec};
 
 use super::{Measured, last_error};
 use crate::Blame;
 use crate::trial::facts::Facts;
 use crate::words::{count, injection};
+
+/// A write that was sent longer than this before a heal, and ended after it, had waited for it.
+const MIN_RETRY_WAIT: Nanos = 20_000_000;
 
 pub(super) fn measure(facts: &Facts<'_>) -> Measured {
     if !facts.is_about_data() {
@@ -24,7 +28,7 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
     if !facts.scenario.model.is_some_and(Model::overwrites) {
         return Measured::not_needed("no write of this model hides an earlier one");
     }
-    let keys = heals(facts, fault, kind).map(|healed_ts| read_first(facts, healed_ts));
+    let keys = heals(facts, fault, kind).map(|healed_ts| keys_read_first(facts, kind, healed_ts));
     let what = injection(fault);
     match keys.max().unwrap_or(0) {
         0 if !facts.records_proofs() => {
@@ -34,7 +38,7 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
             let error = last_error(facts.ops.iter().filter(|op| !op.is_write()));
             let reason = format!(
                 "no read could have seen a loss: no key was read after {what} and before its next \
-                 write{error}; reads must succeed, also of a key that holds nothing"
+                 write{error}; give the workload several `keys`, and let reads succeed also where a key holds nothing"
             );
             Measured::Lacks(facts.too_weak(Blame::Harness, reason))
         }
@@ -63,7 +67,7 @@ fn heals(facts: &Facts<'_>, fault: &FaultRecord, kind: &FaultKind) -> impl Itera
 }
 
 /// How many keys held a write from before that time, and were read before they were overwritten.
-fn read_first(facts: &Facts<'_>, healed_ts: Nanos) -> usize {
+fn keys_read_first(facts: &Facts<'_>, kind: &FaultKind, healed_ts: Nanos) -> usize {
     /// Whether it was written before, and when it was first read and first overwritten after.
     struct Key(bool, Nanos, Nanos);
     let mut keys = HashMap::new();
@@ -71,15 +75,28 @@ fn read_first(facts: &Facts<'_>, healed_ts: Nanos) -> usize {
         for access in op.accesses() {
             let key = keys.entry((op.tenant(), access.key));
             let Key(held, read_ts, hidden_ts) = key.or_insert(Key(false, Nanos::MAX, Nanos::MAX));
-            if op.invoke_ts < healed_ts {
+            // A client that retries can deliver a write of the outage to the restarted node.
+            let is_retried = kind.ends_programs()
+                && op.is_ok()
+                && op.invoke_ts < healed_ts - MIN_RETRY_WAIT
+                && op.complete_ts > healed_ts;
+            if op.invoke_ts < healed_ts && !is_retried {
                 *held |= op.is_ok() && access.op_type.is_write();
             } else if access.op_type.overwrites() {
                 *hidden_ts = op.invoke_ts.min(*hidden_ts);
-            } else if op.is_ok() && !access.op_type.is_write() {
+            } else if op.is_ok() && op.invoke_ts >= healed_ts && !access.op_type.is_write() {
                 *read_ts = op.complete_ts.min(*read_ts);
             }
         }
     }
     let shown = |Key(held, read_ts, hidden_ts): &&Key| *held && read_ts < hidden_ts;
     keys.values().filter(shown).count()
+}
+
+/// Whether clients must read a key after a heal before they overwrite it. A version 1 scenario that
+/// only measures keeps its load as it is.
+pub fn reads_first(spec: &TrialSpec) -> bool {
+    let mut checkers = spec.scenario.checker_options().into_iter();
+    let only_measures = checkers.all(|(name, _)| find(&name).is_some_and(|it| it.is_threshold));
+    spec.scenario.model.is_some_and(Model::overwrites) && (spec.plan_version >= 2 || !only_measures)
 }

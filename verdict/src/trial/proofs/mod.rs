@@ -10,6 +10,7 @@ use refute_history::Operation;
 
 pub(super) use came_back::not_recovered;
 pub(super) use clients_hit::went_on_answering;
+pub use loss_visible::reads_first;
 pub(super) use sound_harness::checker_crash;
 
 use super::facts::Facts;

@@ -5,7 +5,7 @@ use refute_history::{CommandCheck, CommandOutcome};
 use super::Measured;
 use crate::trial::facts::Facts;
 use crate::words::count;
-use crate::{Blame, Seen, Shortfall, StepRecord, Verdict};
+use crate::{Blame, ProblemKind, Seen, Shortfall, StepRecord, Verdict};
 
 /// Python, Node.js, Java and Ruby exit with 1 on an uncaught exception, as a checker does when it
 /// rejects a history. The banner is all that tells the two apart.
@@ -21,6 +21,18 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
     let seen = &facts.record.seen;
     if facts.scenario.workload.is_none() {
         return Measured::not_needed("the scenario has no workload");
+    }
+    if let Some(problem) = facts
+        .problems
+        .iter()
+        .find(|it| it.kind == ProblemKind::Client)
+    {
+        let reason = problem.message.clone();
+        return Measured::Lacks(Shortfall::new(
+            Verdict::InconclusiveEnv,
+            Blame::Harness,
+            reason,
+        ));
     }
     if let Some(crashed) = seen.client_crashes.first() {
         let (node, first) = (&crashed.node, &crashed.first);
@@ -68,13 +80,10 @@ pub(in crate::trial) fn checker_crash(seen: &Seen, check: &CommandCheck) -> Opti
         Some(0 | 3) => false,
         Some(1) => {
             let said = outcome.output.trim();
-            // The same error for an empty history cannot be about this one.
-            let is_of_nothing =
-                on_nothing.is_some_and(|it| it.exit_code == Some(1) && it.output.trim() == said);
-            UNCAUGHT_EXCEPTION
+            let has_banner = UNCAUGHT_EXCEPTION
                 .iter()
-                .any(|banner| said.contains(banner))
-                || is_of_nothing && !said.is_empty()
+                .any(|banner| said.contains(banner));
+            has_banner || on_nothing.is_some_and(|on_nothing| fails_alike(on_nothing, said))
         }
         Some(_) | None => !outcome.timed_out,
     };
@@ -96,4 +105,13 @@ pub(in crate::trial) fn checker_crash(seen: &Seen, check: &CommandCheck) -> Opti
                 "the `canary` of `{run}` printed no history: it {planting}"
             ))
         })
+}
+
+/// An error that a checker gives for an empty history too cannot be about the real one.
+fn fails_alike(on_nothing: &CommandOutcome, said: &str) -> bool {
+    let error = on_nothing.output.trim();
+    let mut around_the_path = error.split(StepRecord::EMPTY_HISTORY);
+    on_nothing.exit_code == Some(1)
+        && !error.is_empty()
+        && around_the_path.all(|part| said.contains(part))
 }

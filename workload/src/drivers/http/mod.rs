@@ -3,12 +3,13 @@
 mod settings;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Uri};
-use refute_history::{Model, OpType, Options, Value};
+use refute_history::{ClientRoute, Model, OpType, Options, Value};
 use serde_json::json;
 
 pub(super) use self::settings::Settings;
@@ -25,6 +26,8 @@ struct Http {
     settings: Settings,
     spec: LoadSpec,
     endpoint: Endpoint,
+    /// Some request has been addressed to another host than the clients' node.
+    has_left_node: AtomicBool,
 }
 
 fn build(settings: Settings, spec: &LoadSpec, endpoint: &Endpoint) -> Built {
@@ -35,6 +38,7 @@ fn build(settings: Settings, spec: &LoadSpec, endpoint: &Endpoint) -> Built {
         settings,
         spec: spec.clone(),
         endpoint: endpoint.clone(),
+        has_left_node: AtomicBool::new(false),
     }))
 }
 
@@ -43,6 +47,13 @@ impl Driver for Http {
     /// Only a request's URL says where to connect, so that waits for the first request.
     async fn open(self: Arc<Self>, client: u32) -> Result<Box<dyn Connection>, Miss> {
         Ok(Box::new(Client::new(self, client)))
+    }
+
+    fn route(&self) -> ClientRoute {
+        match self.has_left_node.load(Relaxed) {
+            true => ClientRoute::AnyNode,
+            false => ClientRoute::OwnNode,
+        }
     }
 
     fn offers(&self, op_type: OpType) -> bool {
@@ -210,6 +221,8 @@ impl Client {
                 let tls = self.driver.settings.tls.as_ref().filter(|_| secure);
                 let port = if secure { 443 } else { 80 };
                 let dialer = Dialer::of_url(&origin, port, tls, &self.driver.endpoint)?;
+                let is_elsewhere = dialer.route() != ClientRoute::OwnNode;
+                self.driver.has_left_node.fetch_or(is_elsewhere, Relaxed);
                 (origin, dialer)
             }
         };

@@ -19,7 +19,7 @@ const LOCKED_OUT: &str = "no operation succeeded after the last heal, but a hold
 
 /// A pass can only be built from proof, so no code path can report one without it.
 #[derive(Clone, Debug)]
-pub(crate) struct Proof {
+pub(crate) struct Pass {
     _whole: Whole,
     landed: Landed,
     _deep: DeepEnough,
@@ -27,16 +27,16 @@ pub(crate) struct Proof {
     _decided: Decided,
 }
 
-impl Proof {
+impl Pass {
     pub(super) fn gather(
         whole: Whole,
         facts: &Facts<'_>,
         proofs: &Proofs,
-    ) -> Result<Proof, Shortfall> {
+    ) -> Result<Pass, Shortfall> {
         // Whatever else is missing may be missing because of a crash.
         proofs.sound_harness.require()?;
         // In the order of the table's rows.
-        Ok(Proof {
+        Ok(Pass {
             _whole: whole,
             landed: Landed::of(facts)?,
             _deep: DeepEnough::of(facts)?,
