@@ -61,6 +61,25 @@ fn a_client_that_crashes_on_every_request_is_not_given_the_whole_load() {
 }
 
 #[test]
+fn a_client_whose_thread_crashes_is_the_harness_s() {
+    let mut crashing = scenario(json!({"faults": null}));
+    let command = &mut crashing["workload"]["options"]["command"];
+    let thread = "import threading; threading.Thread(target={}.popitem).start()";
+    *command = format!(
+        "python3 -c '{thread}' </dev/null; {}",
+        command.as_str().unwrap()
+    )
+    .into();
+    if let Some(result) = run(&plan("safety", &[crashing]), SMOKE) {
+        assert_verdict(
+            &result["scenarios"][0],
+            "INCONCLUSIVE-env",
+            "Exception in thread",
+        );
+    }
+}
+
+#[test]
 fn a_client_that_a_fault_kills_has_not_crashed() {
     let kill = json!({"type": "kill", "process": "client", "at": "300ms", "for": "100ms"});
     let changes = json!({"faults": [kill], "duration": "1500ms"});
@@ -72,6 +91,11 @@ fn a_client_that_a_fault_kills_has_not_crashed() {
 #[test]
 fn an_own_checker_in_any_language_is_told_from_its_crash() {
     for (checker, verdict, words) in [
+        (
+            "python3 -c 'import sys; raise ValueError(open(sys.argv[1]).read() * 9)'",
+            "INCONCLUSIVE-oracle-too-weak",
+            "crashed on the history",
+        ),
         (
             "cat no-such-rules \"$1\" >/dev/null",
             "INCONCLUSIVE-oracle-too-weak",
@@ -100,7 +124,7 @@ fn an_own_checker_in_any_language_is_told_from_its_crash() {
 fn the_load_waits_for_a_fault_that_a_slow_leader_command_makes_late() {
     let pause = json!({"type": "pause", "target": "leader", "at": "200ms", "for": "200ms"});
     let mut plan = plan("safety", &[scenario(json!({"faults": [pause]}))]);
-    plan["system"]["leader"] = "sleep 1".into();
+    plan["system"]["leader"] = "sleep 2.2".into();
     let Some(result) = run(&plan, SMOKE) else {
         return;
     };
@@ -141,5 +165,36 @@ fn after_a_heal_clients_read_before_they_overwrite_even_if_the_load_has_no_reads
     ) = (1.into(), json!({"write": 1}));
     if let Some(result) = run(&plan("safety", &[only_writes]), SMOKE) {
         assert_verdict(&result["scenarios"][0], "FAIL-reproducible", "stale-read");
+    }
+}
+
+/// A Redis that keeps nothing on disk, killed once under a load of this model.
+fn forgetful(model: &str, checkers: Value) -> Option<Value> {
+    let workload = json!({"driver": "redis", "rate": "200/s"});
+    let kill = json!({"type": "kill", "at": "500ms", "for": "100ms"});
+    let changes = json!({"model": model, "checkers": checkers, "workload": workload, "faults": [kill], "duration": "2s"});
+    let mut plan = plan("durability", &[scenario(changes)]);
+    plan["system"] = json!({
+        "nodes": 1, "ready": {"tcp": 6379}, "settle": {"timeout": "1s"},
+        "start": "redis-server --dir {{ node.dir }} --protected-mode no --save ''",
+    });
+    require_programs(&["redis-server"]).then(|| run(&plan, SMOKE))?
+}
+
+#[test]
+fn later_leaves_do_not_hide_the_loss_of_every_member() {
+    if let Some(result) = forgetful("membership", Value::Null) {
+        assert_verdict(&result["scenarios"][0], "FAIL-reproducible", "lost");
+    }
+}
+
+#[test]
+fn a_ledger_that_keeps_its_total_does_not_pass_for_durable() {
+    if let Some(result) = forgetful("ledger", json!(["convergence"])) {
+        let audit = trials(&result).next().unwrap()["audit"].as_array().unwrap();
+        let row = audit
+            .iter()
+            .find(|row| row["question"] == "reads could see a loss");
+        assert_eq!(row.unwrap()["holds"], false);
     }
 }

@@ -32,10 +32,17 @@ impl OpType {
 }
 
 impl Model {
-    /// Whether some write of this model [overwrites](OpType::overwrites).
+    /// Whether its objects hold data that a final read can show. A lock holds none.
+    #[doc(hidden)]
+    pub fn has_final_reads(self) -> bool {
+        !matches!(self, Model::Lock | Model::Lease)
+    }
+
+    /// Whether a later write can hide the loss of an earlier one, as a `leave` does that of a `join`.
     #[doc(hidden)]
     pub fn overwrites(self) -> bool {
-        self == Model::RwRegister || self.op_types().iter().any(|op_type| op_type.overwrites())
+        matches!(self, Model::RwRegister | Model::Membership)
+            || self.op_types().iter().any(|op_type| op_type.overwrites())
     }
 }
 

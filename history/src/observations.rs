@@ -200,7 +200,7 @@ pub struct CommandOutcome {
     /// Absent when it was killed or timed out.
     pub exit_code: Option<i32>,
     pub timed_out: bool,
-    /// The end of its standard output and error.
+    /// Its standard output and error, without the middle if they are long.
     pub output: String,
 }
 

@@ -92,6 +92,12 @@ impl Operation {
         self.outcome == Outcome::Ok
     }
 
+    /// Whether the system carried it out, or refused it.
+    #[doc(hidden)]
+    pub fn was_answered(&self) -> bool {
+        self.outcome != Outcome::Unknown && !self.never_sent
+    }
+
     /// Whether this is a failed `cas` that still observed something.
     pub fn is_mismatch(&self) -> bool {
         self.op_type == OpType::Cas

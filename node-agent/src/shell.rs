@@ -17,7 +17,8 @@ use refute_nemesis::Process;
 use tokio_util::sync::CancellationToken;
 
 /// How much of the end of its output is kept.
-const KEPT_OUTPUT_BYTES: u64 = 16 << 10;
+const KEPT_HEAD_BYTES: u64 = 2 << 10;
+const KEPT_TAIL_BYTES: u64 = 16 << 10;
 
 /// A command that prints more than this is stopped, before it fills the disk.
 const MAX_OUTPUT_BYTES: u64 = 256 << 20;
@@ -81,7 +82,7 @@ impl Shell<'_> {
             command: String::new(),
             exit_code,
             timed_out,
-            output: tail(&output)?,
+            output: excerpt(&output)?,
         })
     }
 }
@@ -111,10 +112,20 @@ impl Drop for Guard {
     }
 }
 
-fn tail(file: &File) -> io::Result<String> {
+/// Its start says what kind of error it is, and its end how things ended.
+fn excerpt(file: &File) -> io::Result<String> {
     let length = file.metadata()?.len();
-    let mut end = vec![0; length.min(KEPT_OUTPUT_BYTES) as usize];
-    file.read_exact_at(&mut end, length.saturating_sub(KEPT_OUTPUT_BYTES))?;
-    let mark = if length > KEPT_OUTPUT_BYTES { CUT } else { "" };
-    Ok(mark.to_owned() + String::from_utf8_lossy(&end).trim_end())
+    let text = |from: u64, to: u64| {
+        let mut bytes = vec![0; (to - from) as usize];
+        file.read_exact_at(&mut bytes, from)?;
+        io::Result::Ok(String::from_utf8_lossy(&bytes).into_owned())
+    };
+    if length <= KEPT_HEAD_BYTES + KEPT_TAIL_BYTES {
+        return text(0, length);
+    }
+    let (head, tail) = (
+        text(0, KEPT_HEAD_BYTES)?,
+        text(length - KEPT_TAIL_BYTES, length)?,
+    );
+    Ok(format!("{head}{CUT}\n{CUT}{tail}"))
 }

@@ -247,6 +247,9 @@ pub struct Loaded {
     /// When the round's last acknowledged write was sent.
     #[serde(default)]
     pub last_write_ns: Option<Nanos>,
+    /// When the last request that was carried out or refused was sent.
+    #[serde(default)]
+    pub last_answer_ns: Option<Nanos>,
     /// How often a client program has crashed in the round, and the error of the first.
     #[serde(default)]
     pub crashes: Option<(u64, String)>,

@@ -18,9 +18,6 @@ const CONFIRMATION_TIME: Nanos = 100_000_000;
 const MIN_STANDSTILL: Nanos = 10_000_000_000;
 const STANDSTILL_SHARE: Nanos = 3;
 
-/// They get only this if they show the newest write too, and the plan sets no time.
-const HOLE_TIME: Nanos = 5_000_000_000;
-
 #[derive(Clone)]
 pub struct CatchUp {
     model: Model,
@@ -29,7 +26,6 @@ pub struct CatchUp {
     pub(crate) deadline: Period,
     /// The deadline is a checker's `max_staleness`, rather than `settle.timeout`.
     pub(crate) is_staleness: bool,
-    sets_timeout: bool,
     /// The plan holds what [`FinalReads`] finds against the system, unless it tolerates that.
     pub counts: bool,
     tolerated: Vec<String>,
@@ -70,11 +66,6 @@ impl CatchUp {
             entry.checks_data || kinds.iter().any(|kind| entry.anomalies.contains(kind))
         };
         let mut entries = checkers.iter().filter_map(|(name, _)| find(name));
-        let mut settles = spec
-            .system
-            .groups
-            .iter()
-            .filter_map(|it| it.settle.as_ref());
         CatchUp {
             model: scenario.model.unwrap_or(Model::Register),
             reads: FinalReads {
@@ -85,7 +76,6 @@ impl CatchUp {
             },
             deadline: staleness.or(settling.max()).unwrap_or_default(),
             is_staleness: staleness.is_some(),
-            sets_timeout: settles.any(|settle| settle.timeout.is_some()),
             counts: spec.plan_version >= 2 || entries.any(looks_for_loss),
             tolerated: scenario.tolerates.clone(),
         }
@@ -130,7 +120,6 @@ impl CatchUp {
         }
         let standstill = match progress.nodes_differ || self.is_staleness {
             true => Nanos::MAX,
-            false if !progress.lacks_newest && !self.sets_timeout => HOLE_TIME,
             false => MIN_STANDSTILL.max(self.deadline.nanos() / STANDSTILL_SHARE),
         };
         let due_ts = deadline_ts.min(changed_ts.saturating_add(standstill));

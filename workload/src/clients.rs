@@ -38,6 +38,7 @@ pub struct LoadSummary {
 #[derive(Clone, Debug)]
 pub struct ClientReport {
     pub last_write_ns: Option<i64>,
+    pub last_answer_ns: Option<i64>,
     /// How often a client program has crashed, and the error of the first.
     pub crashes: Option<(u64, String)>,
     pub route: ClientRoute,
@@ -77,6 +78,7 @@ impl Clients {
     pub fn report(&self) -> ClientReport {
         ClientReport {
             last_write_ns: self.workers.iter().filter_map(|w| w.last_write_ts).max(),
+            last_answer_ns: self.workers.iter().filter_map(|w| w.last_answer_ts).max(),
             crashes: self.site.driver.crashes(),
             route: self.site.driver.route(),
         }

@@ -26,8 +26,8 @@ const FINAL_RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// A final read may fetch a whole set or log, which the load's timeout was not chosen for.
 const SHORTEST_FINAL_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// A transaction may have to read each of its keys first, and a write of the spare key is dropped.
-const MAX_READS_BEFORE_A_WRITE: usize = 16;
+/// A transaction may have to read each of its keys first.
+const MAX_READS_BEFORE_A_WRITE: usize = 4;
 
 /// An error is stored with each operation, and a server may send a whole page.
 const LONGEST_ERROR_BYTES: usize = 300;
@@ -65,6 +65,8 @@ pub(crate) struct Worker {
     pub unsent: u64,
     /// When its last acknowledged write was sent.
     pub last_write_ts: Option<Nanos>,
+    /// When the last request that got an answer, of either kind, was sent.
+    pub last_answer_ts: Option<Nanos>,
     pub broken: Option<ClientError>,
 }
 
@@ -80,6 +82,7 @@ impl Worker {
             process_ids,
             unsent: 0,
             last_write_ts: None,
+            last_answer_ts: None,
             broken: None,
             site,
         })
@@ -269,6 +272,9 @@ impl Worker {
                 self.note_miss(&mut operation, &miss);
                 operation.never_sent = !was_sent && operation.outcome == Outcome::Fail;
             }
+        }
+        if operation.was_answered() {
+            self.last_answer_ts = Some(invoke_ts);
         }
         operation
     }

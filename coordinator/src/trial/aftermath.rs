@@ -4,8 +4,8 @@
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use refute_history::Nanos;
 use refute_history::units::Period;
+use refute_history::{Model, Nanos};
 use refute_proto::{Condition, Loaded, Readiness, Request, UsedKey};
 use refute_verdict::{CatchUp, Recovery};
 
@@ -74,7 +74,13 @@ impl Round<'_> {
             let faults = seen.observations.faults.iter();
             faults.filter_map(|fault| Some(fault.lifted?.to_ts)).max()
         });
-        let lacks_write = || healed_ts.is_some() && self.clients().last_write_ts < healed_ts;
+        let has_final_reads = self.spec.scenario.model.is_some_and(Model::has_final_reads);
+        let lacks_write = || {
+            let totals = self.clients();
+            // Without final reads, these are also each node's last chance to answer.
+            let is_silent = totals.last_answer_ts.values().any(|ts| *ts < healed_ts);
+            totals.last_write_ts < healed_ts || is_silent && !has_final_reads
+        };
         if !lacks_write() || self.spec.scenario.workload.is_none() {
             return false;
         }

@@ -7,11 +7,11 @@ use refute_history::units::Period;
 use refute_history::{Bound, Evidence, FaultRecord, Interval, Nanos, SentSignal, Side};
 use refute_plan::{Fault, FaultKind, Injection, Requirement, Resolved, Scheduled};
 use refute_proto::{Condition, FAULT_LEASE, Lifted, Readiness, Refusal, Request};
-use refute_verdict::{ProblemKind, reads_first};
+use refute_verdict::ProblemKind;
 use tokio_util::sync::CancellationToken;
 
 use super::lateness::Preparation;
-use super::load_end::{NOTABLE_LATENESS, Pending};
+use super::load_end::Pending;
 use super::round::Round;
 use super::{Node, problem, refused};
 use crate::Event;
@@ -180,14 +180,6 @@ impl Round<'_> {
         ))
     }
 
-    fn ends_last(&self, scheduled: &Scheduled) -> bool {
-        let end = |scheduled: &Scheduled| scheduled.at.0 + scheduled.length.0;
-        self.spec
-            .schedule
-            .iter()
-            .all(|other| end(other) <= end(scheduled))
-    }
-
     fn file(&self, records: Vec<FaultRecord>) {
         for record in records {
             let notes = &self.system.notes;
@@ -312,7 +304,7 @@ impl Round<'_> {
                     at_ns: part.timeline.on_agent(from_ts),
                 })
             }));
-            let (fired, ()) = tokio::join!(fired, self.caution_clients(kind, due, is_last));
+            let (fired, ()) = tokio::join!(fired, self.caution_clients(due, is_last));
             for (part, fired) in parts.iter().zip(fired) {
                 self.note_refusal(&mut record, part, fired);
             }
@@ -338,30 +330,10 @@ impl Round<'_> {
         }
         let (first, last) = (in_effect.iter().min(), in_effect.iter().max());
         record.spread_ns = first.zip(last).map_or(0, |(first, last)| last - first);
-        let healed_late = record
-            .due
-            .is_some_and(|due| self.now() - due.to_ts > NOTABLE_LATENESS);
-        if healed_late && reads_first(self.spec) {
-            let announce = |at_ns| Request::AnnounceHeal { at_ns };
-            self.tell_clients(self.now(), announce).await;
+        if let Some(due) = record.due {
+            self.announce_late_heal(due).await;
         }
         record
-    }
-
-    /// Keeps the clients from overwriting what the fault may lose before a read has seen it.
-    async fn caution_clients(&self, kind: &FaultKind, due: Interval, is_last: bool) {
-        if !reads_first(self.spec) {
-            return;
-        }
-        // A write that is sent during an outage may be retried until it reaches the restarted node.
-        let from_start = kind.ends_programs().then_some(due.from_ts);
-        let spared = from_start
-            .into_iter()
-            .chain([due.to_ts])
-            .filter(|_| is_last);
-        let spare = spared.map(|ts| self.tell_clients(ts, |from_ns| Request::SpareKey { from_ns }));
-        let announce = self.tell_clients(due.to_ts, |at_ns| Request::AnnounceHeal { at_ns });
-        tokio::join!(join_all(spare), announce);
     }
 
     /// A node that cannot be looked at, such as a container that is down, has none to show.

@@ -3,6 +3,8 @@
 
 mod aftermath;
 mod command_checks;
+mod connect;
+mod cues;
 mod injections;
 mod lateness;
 mod leader;

@@ -1,21 +1,19 @@
 //! One round on a system that runs: load with faults, heal, settle and final reads.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
-use futures::future::{join_all, try_join_all};
+use futures::future::join_all;
 use refute_history::units::Period;
 use refute_history::{Interval, Nanos};
-use refute_plan::{Place, Step, TrialSpec, Workload};
-use refute_proto::{Condition, Health, Loaded, Request, RoundSpec, SESSION_LEASE, UsedKey, clock};
-use refute_verdict::{
-    ClientCrashes, HostHealth, Phase, Problem, ProblemKind, Program, REREAD_REACH,
-};
+use refute_plan::{Place, Step, TrialSpec};
+use refute_proto::{Health, Loaded, Request, UsedKey, clock};
+use refute_verdict::{ClientCrashes, HostHealth, Problem, ProblemKind, Program, REREAD_REACH};
 
 use super::load_end::LoadEnd;
 use super::operator::COMMAND_TIMEOUT;
-use super::start::first_readiness;
-use super::{System, problem, refused};
+use super::{System, problem};
 use crate::agents::Timeline;
 use crate::{Event, TrialPlace, lock};
 
@@ -45,6 +43,8 @@ pub(super) struct ClientTotals {
     keys: Vec<UsedKey>,
     /// When the last acknowledged write was sent.
     pub last_write_ts: Option<Nanos>,
+    /// For each node with clients, when the last request that it answered was sent.
+    pub last_answer_ts: BTreeMap<usize, Option<Nanos>>,
 }
 
 impl System {
@@ -84,6 +84,7 @@ impl System {
                 operations: vec![0; agents.len()],
                 keys: Vec::new(),
                 last_write_ts: None,
+                last_answer_ts: BTreeMap::new(),
             }),
         };
         self.recording.set_timelines(&round.timelines);
@@ -99,79 +100,6 @@ impl System {
         self.recording.end_history();
         if !self.notes.broken.is_cancelled() {
             self.run_command_checks(spec, place).await;
-        }
-    }
-
-    /// Deals the clients over the nodes and connects them, and measures the clocks.
-    async fn connect(&self, spec: &TrialSpec, place: &TrialPlace) -> Result<(), Problem> {
-        self.notes.enter(Phase::CONNECT);
-        if let (Some(workload), Some(model)) = (&spec.scenario.workload, spec.scenario.model) {
-            let total_clients = workload.clients(self.nodes.len());
-            let round = |clients| {
-                let (workload, key_prefix) = (workload.clone(), place.id.clone());
-                Request::Configure(Box::new(RoundSpec {
-                    model,
-                    workload,
-                    clients,
-                    total_clients,
-                    duration: spec.duration,
-                    key_prefix,
-                    seed: spec.seed,
-                }))
-            };
-            try_join_all(self.nodes.iter().map(|node| async {
-                node.ask::<()>(round(Vec::new())).await?;
-                first_readiness(node, Condition::DriverSettled).await
-            }))
-            .await?;
-
-            let hosts = self.client_hosts(workload).await?;
-            self.nodes[hosts[0]].ask::<()>(Request::Initialise).await?;
-            let hosts = &hosts[..hosts.len().min(total_clients as usize)];
-            try_join_all(hosts.iter().enumerate().map(|(turn, &node)| {
-                let request = round((turn as u32..total_clients).step_by(hosts.len()).collect());
-                async move {
-                    self.nodes[node].ask::<()>(request).await?;
-                    self.nodes[node].ask::<()>(Request::Connect).await
-                }
-            }))
-            .await?;
-            let names = hosts
-                .iter()
-                .map(|&node| self.nodes[node].name.clone())
-                .collect();
-            self.notes
-                .edit(|seen| seen.observations.client_nodes = names);
-        }
-        let calibrated = self.nodes.iter().map(|node| async {
-            node.agent
-                .calibrate(SESSION_LEASE)
-                .await
-                .map_err(|cause| refused(&node.name, cause))
-        });
-        try_join_all(calibrated).await.map(drop)
-    }
-
-    /// The nodes that get clients, of which there is at least one.
-    async fn client_hosts(&self, workload: &Workload) -> Result<Vec<usize>, Problem> {
-        let unmet = |cause| {
-            problem(
-                ProblemKind::NeverReady,
-                None,
-                format!("the workload has nowhere to go: {cause}"),
-            )
-        };
-        let to = match workload.to.as_deref().filter(|to| !to.contains("://")) {
-            Some("leader") => Some(self.find_leader().await.map_err(unmet)?),
-            to => to.map(str::to_owned),
-        };
-        let members = self.members().into_iter();
-        let hosts = members.filter(|member| {
-            to.is_none() || member.group == to || Some(&member.name) == to.as_ref()
-        });
-        match hosts.map(|member| member.index).collect::<Vec<_>>() {
-            hosts if hosts.is_empty() => Err(unmet("no node matches `to`".to_owned())),
-            hosts => Ok(hosts),
         }
     }
 }
@@ -241,15 +169,6 @@ impl Round<'_> {
 
     pub fn clients(&self) -> MutexGuard<'_, ClientTotals> {
         lock(&self.clients)
-    }
-
-    /// Tells each node with clients a time, on its own clock. An agent of an earlier release
-    /// refuses, and its clients go on as they were.
-    pub async fn tell_clients(&self, ts: Nanos, request: impl Fn(Nanos) -> Request) {
-        let with_clients = (self.system.notes).edit(|seen| seen.observations.client_nodes.clone());
-        let nodes = self.system.nodes.iter().zip(&self.timelines);
-        let told = nodes.filter(|(node, _)| with_clients.contains(&node.name));
-        join_all(told.map(|(node, timeline)| node.call(request(timeline.on_agent(ts))))).await;
     }
 
     /// Runs beside the load and the settling.
@@ -377,13 +296,16 @@ impl Round<'_> {
                     .push(ClientCrashes { node, count, first });
             }
         });
-        let last_write_ts = loaded
-            .last_write_ns
-            .map(|ns| self.timelines[index].place(ns));
+        let place = |ns: Option<Nanos>| ns.map(|ns| self.timelines[index].place(ns));
         let mut totals = self.clients();
         totals.operations[index] += loaded.operations;
         totals.keys.extend(loaded.keys);
-        totals.last_write_ts = totals.last_write_ts.max(last_write_ts);
+        totals.last_write_ts = totals.last_write_ts.max(place(loaded.last_write_ns));
+        if loaded.route.is_some() {
+            totals
+                .last_answer_ts
+                .insert(index, place(loaded.last_answer_ns));
+        }
         loaded.operations
     }
 

@@ -1,7 +1,8 @@
 //! A node's clients, through one round of load and final reads.
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use refute_history::{Interval, Nanos, Operation, Options};
 use refute_nemesis::Node;
@@ -20,6 +21,9 @@ const BATCHES_IN_MEMORY: usize = 8;
 /// A node that takes longer to say whether it leads is counted as not having answered.
 const LEADER_TIMEOUT: Duration = Duration::from_secs(2);
 
+/// A `leader` command that timed out may only be slow, and gets this long until it is quick again.
+const SLOW_LEADER_TIMEOUT: Duration = Duration::from_secs(8);
+
 #[derive(Default)]
 pub struct Round {
     load: Mutex<Option<(LoadSpec, Endpoint)>>,
@@ -27,6 +31,7 @@ pub struct Round {
     /// Reaches the clients while they are lent to a load.
     cues: Mutex<Cues>,
     watch: Mutex<Option<HostWatch>>,
+    is_leader_slow: AtomicBool,
 }
 
 impl Session {
@@ -150,7 +155,13 @@ impl Session {
         let from_ts = clock::now();
         let (leader, remark) = match (&self.opening.group.leader, self.configured()) {
             (Some(command), _) => {
-                let outcome = self.run(command, LEADER_TIMEOUT).await?;
+                let (began, is_slow) = (Instant::now(), &self.round.is_leader_slow);
+                let limit = match is_slow.load(Relaxed) {
+                    true => SLOW_LEADER_TIMEOUT,
+                    false => LEADER_TIMEOUT,
+                };
+                let outcome = self.run(command, limit).await?;
+                is_slow.store(began.elapsed() >= LEADER_TIMEOUT, Relaxed);
                 let remark =
                     (!outcome.succeeded()).then(|| format!("`leader` {}", outcome.summary()));
                 (outcome.exit_code.map(|code| code == 0), remark)
@@ -242,6 +253,7 @@ impl Session {
             unsent: summary.unsent,
             broken: summary.broken.map(|cause| cause.to_string()),
             last_write_ns: report.last_write_ns,
+            last_answer_ns: report.last_answer_ns,
             crashes: report.crashes,
             route: Some(report.route),
         })

@@ -61,12 +61,15 @@ impl<'a> Facts<'a> {
         Some(self.applied_to(&exit.node).find(excuses)?.0)
     }
 
-    /// Whether the node need not come back, because Refute damaged its files.
+    /// Whether the node did not start again, and need not, because Refute damaged its files.
     pub fn is_excused(&self, node: &str) -> bool {
         let mut exits = self.unasked_exits().filter(|exit| exit.node == node);
+        let has_excused_exit = exits.any(|exit| self.excuse_for(exit).is_some());
+        let mut recoveries = self.record.seen.recoveries.iter();
+        let is_up = recoveries.any(|it| it.node == node && it.running && it.settled_ts.is_some());
+        let is_damaged = self.applied_to(node).any(|(_, kind)| kind.damages_files());
         // The first release did not start a node again after an excused exit.
-        let was_left_down = !self.records_proofs() && exits.any(|it| self.excuse_for(it).is_some());
-        was_left_down || self.applied_to(node).any(|(_, kind)| kind.damages_files())
+        has_excused_exit && (is_damaged || !self.records_proofs()) || is_damaged && !is_up
     }
 
     fn script_asked(&self, exit: &NodeEvent, looks_stopped: bool) -> bool {

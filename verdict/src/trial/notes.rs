@@ -96,6 +96,10 @@ fn unasked_anomaly(facts: &Facts<'_>) -> Option<String> {
     let mut advisory = facts.checks.iter().filter(|it| it.role == Role::Advisory);
     advisory.find_map(|checked| {
         let (name, anomaly) = (&checked.result.checker, checked.standing().next()?);
+        let mut asked_for = facts.checks.iter().filter(|it| it.role != Role::Advisory);
+        if asked_for.any(|other| other.standing().any(|it| it.kind == anomaly.kind)) {
+            return None;
+        }
         let remedy = match facts.catch_up.counts && checked.entry.is_none() {
             true => "run the plan again to tell late from lost",
             false => "with `version: 2` it fails the scenario, unless `tolerates` lists it",

@@ -1,7 +1,7 @@
 //! Each proof that a trial could have failed, taken away in turn; and what excuses an exit.
 
 use refute_history::{
-    ClientRoute, CommandCheck, CommandOutcome, Interval, Nanos, OpType, Outcome, SentSignal,
+    ClientRoute, CommandCheck, CommandOutcome, Interval, Nanos, OpType, Outcome, SentSignal, Value,
 };
 use refute_verdict::*;
 
@@ -160,8 +160,77 @@ fn each_node_with_clients_must_answer_a_final_read_unless_its_files_were_damaged
         Audited::CameBack,
         "n2 answered no final read",
     );
-    let after_a_bitflip = altered(&["faults: [{type: bitflip, at: 1s, for: 1s}]"], silent);
-    assert_eq!(summary(&after_a_bitflip), PASS);
+    let after_a_bitflip = |has_started: bool| {
+        altered(
+            &["faults: [{type: bitflip, at: 1s, for: 1s}]"],
+            move |trial| {
+                silent(trial);
+                trial.record.seen.recoveries[1].running = has_started;
+            },
+        )
+    };
+    assert_eq!(summary(&after_a_bitflip(false)), PASS);
+    assert_eq!(summary(&after_a_bitflip(true)), WEDGED);
+}
+
+#[test]
+fn each_node_of_a_lock_must_grant_or_refuse_after_the_last_heal() {
+    let on_n2 = |outcome| {
+        altered(&["model: lock"], move |trial| {
+            trial
+                .record
+                .seen
+                .observations
+                .client_nodes
+                .push("n2".into());
+            for (turn, op) in trial.ops.iter_mut().enumerate() {
+                op.op_type = [OpType::Acquire, OpType::Release][turn % 2];
+                (op.input, op.output, op.is_final) = (Value::Null, Value::Null, false);
+            }
+            let mut asked = trial.ops[60].clone();
+            (asked.op_id, asked.process_id, asked.outcome) = (99, 9, outcome);
+            asked.node_seen = Some("n2".into());
+            trial.ops.push(asked);
+        })
+    };
+    assert_eq!(summary(&on_n2(Outcome::Fail)), PASS);
+    assert_lacks(
+        &on_n2(Outcome::Unknown),
+        WEDGED,
+        Audited::CameBack,
+        "n2 answered no request",
+    );
+}
+
+#[test]
+fn elements_that_unknown_dequeues_may_have_taken_are_not_at_stake() {
+    let with_unknown = |unknown: usize| {
+        altered(&["model: queue"], move |trial| {
+            for op in &mut trial.ops {
+                op.op_type = match op.op_type {
+                    OpType::Write => OpType::Enqueue,
+                    _ if op.is_final => OpType::Drain,
+                    _ => OpType::Dequeue,
+                };
+                op.output = Value::Null;
+            }
+            trial.ops[61].output = Value::list(1..=31);
+            let dequeues = trial
+                .ops
+                .iter_mut()
+                .filter(|op| op.op_type == OpType::Dequeue);
+            dequeues
+                .take(unknown)
+                .for_each(|op| op.outcome = Outcome::Unknown);
+        })
+    };
+    assert_eq!(summary(&with_unknown(20)), PASS);
+    assert_lacks(
+        &with_unknown(21),
+        TOO_WEAK,
+        Audited::AtStake,
+        "21 dequeues of unknown outcome",
+    );
 }
 
 #[test]

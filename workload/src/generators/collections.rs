@@ -14,7 +14,7 @@ const ELEMENTS_READ_PER_ADD: usize = 16;
 /// A log is read from this far before the last offset seen, so that reads overlap.
 const LOG_OVERLAP: u64 = 16;
 
-/// How many members one client keeps in the group, which bounds each `view`.
+/// How many members one client keeps in the group besides those it spares, which bounds each `view`.
 const MOST_MEMBERS: usize = 3;
 
 #[derive(Default)]
@@ -85,6 +85,8 @@ impl Generator for Log {
 pub(super) struct Membership {
     /// The groups and names that this client has joined, oldest first. No name joins twice.
     joined: VecDeque<(Value, Value)>,
+    /// Those that it will never remove, so that a final view can show their loss.
+    spared: Vec<(Value, Value)>,
 }
 
 impl Generator for Membership {
@@ -107,10 +109,16 @@ impl Generator for Membership {
             (operation.op_type, operation.outcome)
         {
             let member = (operation.key.clone(), operation.input.clone());
-            if !self.joined.contains(&member) {
+            if self.spared.is_empty() {
+                self.spared.push(member);
+            } else if !self.joined.contains(&member) && !self.spared.contains(&member) {
                 self.joined.push_back(member);
             }
         }
         None
+    }
+
+    fn spare(&mut self) {
+        self.spared.extend(self.joined.drain(..));
     }
 }

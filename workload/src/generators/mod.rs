@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use self::dice::Dice;
 pub(crate) use self::dice::usual_mix;
-use self::read_first::ReadFirst;
+use self::read_first::{ReadFirst, overwritten};
 use crate::cues::Caution;
 use crate::driver::{Request, Step, stored_name};
 use crate::spec::Stripe;
@@ -92,6 +92,9 @@ impl Shape {
 trait Generator: Send {
     fn next(&mut self, dice: &mut Dice) -> Request;
 
+    /// Leaves what it has written so far alone, where sparing a key cannot do that.
+    fn spare(&mut self) {}
+
     /// Learns from an outcome, and may ask the client to stall.
     fn observe(&mut self, _operation: &Operation, _dice: &mut Dice) -> Option<Duration> {
         None
@@ -105,6 +108,8 @@ pub(crate) struct Script {
     tenant: Option<String>,
     replays: Option<Replays>,
     read_first: ReadFirst,
+    /// How many keys are left alone, and how often the generator has spared what it wrote.
+    spared: usize,
 }
 
 struct Replays {
@@ -144,31 +149,52 @@ impl Script {
             tenant: spec.tenant_of(client).map(str::to_owned),
             replays,
             read_first: ReadFirst::new(spec.model),
+            spared: 0,
         })
     }
 
     pub fn next(&mut self, caution: Option<Caution>) -> Request {
         let deferred = self.read_first.deferred.take();
-        let request = deferred.unwrap_or_else(|| self.draw());
+        let mut request = deferred.unwrap_or_else(|| self.draw(caution));
+        // Another write takes its place, so that thresholds are still measured on the plan's mix.
+        if self.hits_spare_key(&request) {
+            request = self.draw_write(caution).unwrap_or(request);
+        }
         self.admit(request, caution)
     }
 
     /// The next write, or the read that must go before it. None if the mix has no writes.
     pub fn next_write(&mut self, caution: Option<Caution>) -> Option<Request> {
         let deferred = self.read_first.deferred.take();
-        let mut drawn = std::iter::repeat_with(|| self.draw()).take(MAX_DRAWS_FOR_A_WRITE);
-        let request = deferred.or_else(|| drawn.find(Request::is_write))?;
+        let request = deferred.or_else(|| self.draw_write(caution))?;
         Some(self.admit(request, caution))
     }
 
     fn admit(&mut self, request: Request, caution: Option<Caution>) -> Request {
-        match caution {
-            Some(caution) => self.read_first.admit(request, caution, &self.dice),
+        match caution.and_then(|caution| caution.healed_ts) {
+            Some(healed_ts) => self.read_first.admit(request, healed_ts),
             None => request,
         }
     }
 
-    fn draw(&mut self) -> Request {
+    /// One read shows only one node at one moment. A key that is left alone is seen by every
+    /// node's final read.
+    fn hits_spare_key(&self, request: &Request) -> bool {
+        self.spared > 0 && overwritten(request).any(|key| self.dice.is_spare(key, self.spared))
+    }
+
+    fn draw_write(&mut self, caution: Option<Caution>) -> Option<Request> {
+        (0..MAX_DRAWS_FOR_A_WRITE).find_map(|_| {
+            let request = self.draw(caution);
+            (request.is_write() && !self.hits_spare_key(&request)).then_some(request)
+        })
+    }
+
+    fn draw(&mut self, caution: Option<Caution>) -> Request {
+        let spared = caution.map_or(0, |caution| caution.spared);
+        if std::mem::replace(&mut self.spared, spared) < spared {
+            self.generator.spare();
+        }
         if let Some(again) = self.replays.as_mut().and_then(Replays::due) {
             return again;
         }

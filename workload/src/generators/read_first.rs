@@ -4,9 +4,8 @@ use std::collections::HashSet;
 
 use refute_history::{Model, Nanos, OpType, Operation, Value};
 
-use super::{Dice, final_read};
+use super::final_read;
 use crate::UsedKey;
-use crate::cues::Caution;
 use crate::driver::{Request, Step};
 
 pub(super) struct ReadFirst {
@@ -29,20 +28,15 @@ impl ReadFirst {
     }
 
     /// The request itself, or the read that must go before it.
-    pub fn admit(&mut self, request: Request, caution: Caution, dice: &Dice) -> Request {
-        if std::mem::replace(&mut self.healed_ts, caution.healed_ts) != caution.healed_ts {
+    pub fn admit(&mut self, request: Request, healed_ts: Nanos) -> Request {
+        if self.healed_ts.replace(healed_ts) != Some(healed_ts) {
             self.read.clear();
         }
-        // One read shows only one node at one moment. A key that is left alone is seen by every
-        // node's final read.
-        let kept = overwritten(&request).find(|key| dice.is_spare(key, caution.spared));
-        let is_unread = |key: &&str| self.healed_ts.is_some() && !self.read.contains(*key);
-        let unread = overwritten(&request).find(is_unread);
-        let (is_kept, key) = (kept.is_some(), kept.or(unread));
-        let key = key.map(|key| UsedKey(key.to_owned()));
+        let unread = overwritten(&request).find(|key| !self.read.contains(*key));
+        let key = unread.map(|key| UsedKey(key.to_owned()));
         match key.and_then(|key| final_read(self.model, &key, request.tenant.as_deref())) {
             Some(read) => {
-                self.deferred = (!is_kept).then_some(request);
+                self.deferred = Some(request);
                 read
             }
             None => request,
@@ -61,7 +55,7 @@ impl ReadFirst {
 }
 
 /// A `cas` is among them because it would change a key that is to be left alone.
-fn overwritten(request: &Request) -> impl Iterator<Item = &str> {
+pub(super) fn overwritten(request: &Request) -> impl Iterator<Item = &str> {
     let is_txn = request.op_type == OpType::Txn;
     let steps = request
         .steps()

@@ -13,8 +13,8 @@ pub(super) struct Key<'a> {
     pub key: &'a Value,
     /// Those that may have taken effect, in order of invocation.
     pub writes: Vec<Write<'a>>,
-    /// Every other operation that may have, for the models that need more than the final reads.
-    pub reads: Vec<&'a Operation>,
+    /// A queue's dequeues and drains that may have.
+    pub takers: Vec<&'a Operation>,
     /// Each node's successful final reads, in order.
     pub finals: BTreeMap<Option<&'a str>, Vec<FinalRead<'a>>>,
 }
@@ -43,7 +43,7 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
                     tenant,
                     key: access.key,
                     writes: Vec::new(),
-                    reads: Vec::new(),
+                    takers: Vec::new(),
                     finals: BTreeMap::new(),
                 });
                 keys.len() - 1
@@ -53,8 +53,8 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
                 key.writes.push(Write { op, value });
                 continue;
             }
-            if matches!(subject.model, Model::Counter | Model::Queue) {
-                key.reads.push(op);
+            if subject.model == Model::Queue {
+                key.takers.push(op);
             }
             if op.is_final && op.is_ok() {
                 let digest = digest(subject.model, value);
@@ -65,7 +65,6 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
     }
     for key in &mut keys {
         key.writes.sort_by_key(|write| write.op.invoke_ts);
-        key.reads.sort_by_key(|read| read.invoke_ts);
         let finals = key.finals.values_mut();
         finals.for_each(|reads| reads.sort_by_key(|read| read.op.invoke_ts));
     }

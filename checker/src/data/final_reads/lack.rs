@@ -11,14 +11,11 @@ use crate::{Malformed, wording};
 
 pub(super) struct Lack<'a> {
     pub read: FinalRead<'a>,
-    /// The oldest and the newest of the writes that are missing, or may be.
+    /// The oldest of the writes that are missing, or may be.
     pub first: Write<'a>,
-    last: Write<'a>,
     /// How many writes or, for a counter, by how much it is short.
     pub count: u64,
     model: Model,
-    /// The node was seen to have more before, which lag does not explain.
-    went_back: bool,
 }
 
 pub(super) fn of<'a>(
@@ -30,7 +27,7 @@ pub(super) fn of<'a>(
     let is_due = |write: &&Write<'_>| write.op.is_ok() && write.op.precedes(read.op);
     let due = key.writes.iter().filter(is_due).copied();
     let listed = read.value.as_list().unwrap_or_default().iter();
-    let (mut short_by, mut went_back) = (None, false);
+    let mut short_by = None;
     let missing: Vec<Write<'a>> = match model {
         Model::Set | Model::ListAppend => absent(due, listed),
         Model::Log => absent(due, listed.filter_map(|entry| entry.as_list()?.last())),
@@ -39,7 +36,7 @@ pub(super) fn of<'a>(
         Model::Counter => {
             let least = i128::from(options.initial) + least_sum(key, read.op);
             let short = u64::try_from(least - reading(read.op)?).unwrap_or(0);
-            (short_by, went_back) = (Some(short), short > 0 && fell(key, read.op)?);
+            short_by = Some(short);
             due.filter(|_| short > 0).collect()
         }
         Model::Register | Model::Session | Model::Kv | Model::RwRegister => {
@@ -53,14 +50,11 @@ pub(super) fn of<'a>(
         }
         Model::Ledger | Model::Lock | Model::Lease => Vec::new(),
     };
-    let ends = missing.first().zip(missing.last());
-    Ok(ends.map(|(first, last)| Lack {
+    Ok(missing.first().map(|first| Lack {
         read: *read,
         first: *first,
-        last: *last,
         count: short_by.unwrap_or(missing.len() as u64),
         model,
-        went_back,
     }))
 }
 
@@ -110,7 +104,7 @@ fn undelivered<'a>(
     due: impl Iterator<Item = Write<'a>>,
 ) -> Result<Vec<Write<'a>>, Malformed> {
     let (mut delivered, mut unanswered) = (Vec::new(), 0);
-    for taker in &key.reads {
+    for taker in &key.takers {
         match (taker.op_type, taker.outcome) {
             (OpType::Drain, Outcome::Ok) => delivered.extend(items(taker)?),
             (_, Outcome::Ok) => delivered.push(&taker.output),
@@ -135,33 +129,13 @@ fn least_sum(key: &Key<'_>, read: &Operation) -> i128 {
     increments.chain(adds().map(|add| amount(add).min(0))).sum()
 }
 
-/// Whether the node has returned less than it did in an earlier read.
-fn fell(key: &Key<'_>, last: &Operation) -> Result<bool, Malformed> {
-    let own = |read: &&&Operation| read.is_ok() && read.node_seen == last.node_seen;
-    let mut highest: Option<(i128, &Operation)> = None;
-    for read in key.reads.iter().filter(own) {
-        let value = reading(read)?;
-        match highest {
-            Some((most, earlier)) if value < most && earlier.precedes(read) => return Ok(true),
-            Some((most, _)) if value <= most => {}
-            _ => highest = Some((value, read)),
-        }
-    }
-    Ok(false)
-}
-
 impl Lack<'_> {
-    /// Whether it ends with the newest write, as lag would.
-    pub fn is_tail(&self, newest: Option<&Operation>) -> bool {
-        !self.went_back && newest.is_some_and(|newest| newest.op_id == self.last.op.op_id)
-    }
-
     /// To follow a read's name in a sentence.
     pub fn describe(&self, key: &Key<'_>) -> String {
         let (count, of_key, op) = (self.count, key.of_key(), self.first.op);
         let node = op.node_seen.as_deref().unwrap_or("the system");
-        let (value, op_id) = (wording::value(self.first.value), op.op_id);
-        let first = format!("{value}, which {node} acknowledged (operation {op_id})");
+        let (value, op_type, op_id) = (wording::value(self.first.value), op.op_type, op.op_id);
+        let first = format!("{value}, which {node} acknowledged in {op_type} #{op_id}");
         match (self.model, count) {
             (Model::Counter, _) => format!("is {count} short of the acknowledged adds{of_key}"),
             (_, 1) => format!("lacks an acknowledged write{of_key}: {first}"),

@@ -32,8 +32,6 @@ pub struct Progress {
     pub nodes_differ: bool,
     /// On some key every node lacks acknowledged data.
     pub all_lack: bool,
-    /// The newest write is among what is missing, as it would be in a system that is only late.
-    pub lacks_newest: bool,
     /// When the first final read was sent.
     pub first_ts: Nanos,
     /// Every node has been answering for each of `keys` from the one time to the other.
@@ -57,11 +55,6 @@ impl FinalReads {
 
     pub fn progress(&self, subject: Subject<'_>) -> Result<Progress, Malformed> {
         let keys = keys::of(subject);
-        let writes = keys.iter().flat_map(|key| &key.writes);
-        let acknowledged = writes.filter(|write| write.op.is_ok());
-        let newest = acknowledged
-            .map(|write| write.op)
-            .max_by_key(|op| op.invoke_ts);
         let reads = keys.iter().flat_map(|key| key.finals.values().flatten());
         let mut progress = Progress {
             first_ts: reads.map(|read| read.op.invoke_ts).min().unwrap_or(0),
@@ -83,7 +76,6 @@ impl FinalReads {
             progress.relapse_ts = progress.relapse_ts.max(relapse_ts);
             progress.nodes_differ |= differ;
             progress.all_lack |= lacks.len() == key.finals.len() || !differ && !lacks.is_empty();
-            progress.lacks_newest |= lacks.iter().any(|lack| lack.is_tail(newest));
             for (first, last) in key
                 .finals
                 .values()

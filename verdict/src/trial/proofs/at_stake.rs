@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use refute_history::{FaultRecord, Model, OpType, Operation};
+use refute_history::{FaultRecord, Model, OpType, Operation, Outcome};
 
 use super::{Measured, last_error};
 use crate::Blame;
@@ -55,7 +55,16 @@ fn at_stake(facts: &Facts<'_>, fault: &FaultRecord) -> usize {
     let taken: HashSet<_> = taken.map(|op| &op.output).collect();
     let acknowledged = writes(facts).filter(|op| op.is_ok() && op.complete_ts <= span.to_ts);
     let kept = |op: &&Operation| op.op_type != OpType::Enqueue || !taken.contains(&op.input);
-    acknowledged.filter(kept).count()
+    acknowledged
+        .filter(kept)
+        .count()
+        .saturating_sub(unknown_dequeues(facts))
+}
+
+/// Each of them excuses the loss of one element.
+fn unknown_dequeues(facts: &Facts<'_>) -> usize {
+    let dequeues = facts.ops.iter().filter(|op| op.op_type == OpType::Dequeue);
+    dequeues.filter(|op| op.outcome == Outcome::Unknown).count()
 }
 
 fn nothing_before(facts: &Facts<'_>, fault: &FaultRecord) -> String {
@@ -70,7 +79,12 @@ fn nothing_before(facts: &Facts<'_>, fault: &FaultRecord) -> String {
     let error = last_error(writes(facts).filter(|op| op.invoke_ts < ended_ts && !op.never_sent));
     let remedy = match first {
         Some(ts) if ts <= ended_ts && facts.scenario.model == Some(Model::Queue) => {
-            return format!("the queue was empty at {what}; give `enqueue` more weight in `ops`");
+            let unknown = count(unknown_dequeues(facts), "dequeue");
+            return format!(
+                "at {what} the queue was empty, or {unknown} of unknown outcome may have emptied \
+                 it; give `enqueue` more weight in `ops`, and reply `fail` to a request that was \
+                 never sent"
+            );
         }
         Some(ts) => format!(
             "the first was at {}, so give the fault a later `at`, or make `ready` wait until the \

@@ -70,6 +70,7 @@ fn gap(facts: &Facts<'_>) -> Option<Gap> {
         .or_else(|| unanswered(facts, facts.ops, "final read"))
         .or_else(|| unsettled(facts, true))
         .or_else(|| never_read(facts))
+        .or_else(|| silent_lock_node(facts))
         .or_else(|| unanswered_reread(facts))
         .or_else(|| no_write(facts))
         .or_else(|| still_behind(facts))?;
@@ -169,12 +170,16 @@ fn unanswered(facts: &Facts<'_>, ops: &[Operation], read: &str) -> Option<Gap> {
         objects_of(op).map(move |object| (node, object))
     });
     let (answered, objects): (HashSet<_>, _) = (answered.collect(), objects(ops));
-    let (node, (_, key)) = readers(facts).find_map(|node| {
+    let (node, (tenant, key)) = readers(facts).find_map(|node| {
         let lacks = |object: &&Object<'_>| !answered.contains(&(Some(node.as_str()), **object));
         Some((node, *objects.iter().find(lacks)?))
     })?;
     let error = last_error(finals().filter(|op| is_on(op, node)));
-    let reason = format!("{node} answered no {read} of key {}{error}", key.to_plain());
+    let whose = tenant.map_or_else(String::new, |tenant| format!(" for the tenant {tenant}"));
+    let reason = format!(
+        "{node} answered no {read} of key {}{whose}{error}",
+        key.to_plain()
+    );
     let mut earlier = ops.iter().filter(|op| !op.is_final && is_on(op, node));
     let has_served = |op: &Operation| op.is_ok() && !op.is_write();
     let was_asked = earlier.clone().any(|op| !op.is_write());
@@ -188,12 +193,27 @@ fn unanswered(facts: &Facts<'_>, ops: &[Operation], read: &str) -> Option<Gap> {
 }
 
 fn never_read(facts: &Facts<'_>) -> Option<Gap> {
-    let holds_data = !matches!(facts.scenario.model, Some(Model::Lock | Model::Lease));
+    let holds_data = facts.scenario.model.is_some_and(Model::has_final_reads);
     let is_needed = holds_data && facts.is_about_data() && facts.records_proofs();
     if !is_needed || readers(facts).next().is_none() || facts.ops.iter().any(|op| op.is_final) {
         return None;
     }
     of_harness("there was no final read; give the driver a request that reads a key".to_owned())
+}
+
+/// A lock has no final read, so each node must grant or refuse something instead.
+fn silent_lock_node(facts: &Facts<'_>) -> Option<Gap> {
+    let is_lock = facts.scenario.model.is_some_and(|it| !it.has_final_reads());
+    let healed_ts = facts
+        .healed_ts
+        .filter(|_| is_lock && facts.records_proofs())?;
+    let asked =
+        |node| (facts.ops.iter()).filter(move |op| op.invoke_ts >= healed_ts && is_on(op, node));
+    let node = readers(facts).find(|node| !asked(node.as_str()).any(Operation::was_answered))?;
+    let error = last_error(asked(node));
+    of_system(format!(
+        "{node} answered no request after the last heal{error}"
+    ))
 }
 
 fn unanswered_reread(facts: &Facts<'_>) -> Option<Gap> {

@@ -1,9 +1,9 @@
 //! Reads could see a loss: where a write hides the value before it, some key was read first.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use refute_checker::find;
-use refute_history::{FaultRecord, Model, Nanos, Outcome};
+use refute_history::{Category, FaultRecord, Model, Nanos, OpType, Outcome};
 use refute_plan::{FaultKind, TrialSpec};
 
 use super::{Measured, last_error};
@@ -25,8 +25,15 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
     let Some((fault, kind)) = last else {
         return Measured::not_needed("the trial has no fault");
     };
-    if !facts.scenario.model.is_some_and(Model::overwrites) {
-        return Measured::not_needed("no write of this model hides an earlier one");
+    match facts.scenario.model {
+        Some(Model::Membership) => return members_kept(facts, fault),
+        Some(Model::Ledger) if is_blind_to_lost_transfers(facts) => {
+            let reason = "no read could have seen a loss: a ledger that loses whole transfers \
+                          keeps its total; test durability with the model `set` or `counter`";
+            return Measured::Lacks(facts.too_weak(Blame::Harness, reason.to_owned()));
+        }
+        Some(model) if model.overwrites() => {}
+        _ => return Measured::not_needed("no write of this model hides an earlier one"),
     }
     let keys = heals(facts, fault, kind).map(|healed_ts| keys_read_first(facts, kind, healed_ts));
     let what = injection(fault);
@@ -48,6 +55,38 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
                 "{keys} read after {what} and before the next write"
             ))
         }
+    }
+}
+
+/// A team's own checker may know what the balances should be.
+fn is_blind_to_lost_transfers(facts: &Facts<'_>) -> bool {
+    facts.category == Category::Durability
+        && facts.record.seen.observations.command_checks.is_empty()
+}
+
+/// Only final views are judged, so some member from before the fault must never have left.
+fn members_kept(facts: &Facts<'_>, fault: &FaultRecord) -> Measured {
+    let of_type = |op_type| facts.ops.iter().filter(move |op| op.op_type == op_type);
+    let leaves = of_type(OpType::Leave).filter(|op| op.outcome != Outcome::Fail);
+    let left: HashSet<_> = leaves.map(|op| &op.input).collect();
+    let ended_ts = fault.in_force().map_or(0, |span| span.to_ts);
+    let joins = of_type(OpType::Join).filter(|op| op.is_ok() && op.complete_ts <= ended_ts);
+    let what = injection(fault);
+    match joins.filter(|op| !left.contains(&op.input)).count() {
+        0 if !facts.records_proofs() => {
+            Measured::NotRecorded("a member that stayed, since clients removed them all")
+        }
+        0 => {
+            let reason = format!(
+                "no read could have seen a loss: no member that joined before {what} ended was \
+                 kept; give the fault a later `at`"
+            );
+            Measured::Lacks(facts.too_weak(Blame::Harness, reason))
+        }
+        kept => Measured::Holds(format!(
+            "{} joined before {what} ended, and never left",
+            count(kept, "member")
+        )),
     }
 }
 

@@ -7,14 +7,15 @@ use crate::trial::facts::Facts;
 use crate::words::count;
 use crate::{Blame, ProblemKind, Seen, Shortfall, StepRecord, Verdict};
 
-/// Python, Node.js, Java and Ruby exit with 1 on an uncaught exception, as a checker does when it
+/// Python, Node.js, Java, Ruby and bash exit with 1 on an uncaught exception, as a checker does when it
 /// rejects a history. The banner is all that tells the two apart.
-const UNCAUGHT_EXCEPTION: [&str; 5] = [
+const UNCAUGHT_EXCEPTION: [&str; 6] = [
     "Traceback (most recent call last):",
     "\nNode.js v",
     "Exception in thread \"",
     "in `<main>'",
     "in '<main>'",
+    ": unbound variable",
 ];
 
 pub(super) fn measure(facts: &Facts<'_>) -> Measured {

@@ -22,6 +22,9 @@ const FLOOD_PAUSE: Duration = Duration::from_millis(1);
 /// The end of a traceback says what went wrong.
 const LAST_LINES: usize = 3;
 
+/// What Python and Java print when a thread dies and its process lives on, never to reply.
+const THREAD_CRASH: &str = "Exception in thread ";
+
 pub(super) struct ErrorLog {
     endpoint: Endpoint,
     seen: Mutex<Seen>,
@@ -90,6 +93,9 @@ impl ErrorLog {
         let line = self.endpoint.redact(line);
         let entry = format!("client {client}: {line}");
         (self.endpoint.log)(&entry);
+        if line.starts_with(THREAD_CRASH) {
+            self.note_crash(format!("{} (the node's log has the rest)", excerpt(&line)));
+        }
         let mut seen = self.seen();
         seen.bytes += entry.len();
         if seen.bytes >= MOST_LOGGED_BYTES {

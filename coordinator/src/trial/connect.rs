@@ -1,0 +1,89 @@
+//! Deals a round's clients over the nodes, and connects them.
+
+use futures::future::try_join_all;
+use refute_plan::{TrialSpec, Workload};
+use refute_proto::{Condition, Request, RoundSpec, SESSION_LEASE};
+use refute_verdict::{Phase, Problem, ProblemKind};
+
+use super::start::first_readiness;
+use super::{System, problem, refused};
+use crate::TrialPlace;
+
+impl System {
+    /// Also measures the agents' clocks.
+    pub(super) async fn connect(
+        &self,
+        spec: &TrialSpec,
+        place: &TrialPlace,
+    ) -> Result<(), Problem> {
+        self.notes.enter(Phase::CONNECT);
+        if let (Some(workload), Some(model)) = (&spec.scenario.workload, spec.scenario.model) {
+            let total_clients = workload.clients(self.nodes.len());
+            let round = |clients| {
+                let (workload, key_prefix) = (workload.clone(), place.id.clone());
+                Request::Configure(Box::new(RoundSpec {
+                    model,
+                    workload,
+                    clients,
+                    total_clients,
+                    duration: spec.duration,
+                    key_prefix,
+                    seed: spec.seed,
+                }))
+            };
+            try_join_all(self.nodes.iter().map(|node| async {
+                node.ask::<()>(round(Vec::new())).await?;
+                first_readiness(node, Condition::DriverSettled).await
+            }))
+            .await?;
+
+            let hosts = self.client_hosts(workload).await?;
+            self.nodes[hosts[0]].ask::<()>(Request::Initialise).await?;
+            let hosts = &hosts[..hosts.len().min(total_clients as usize)];
+            try_join_all(hosts.iter().enumerate().map(|(turn, &node)| {
+                let request = round((turn as u32..total_clients).step_by(hosts.len()).collect());
+                async move {
+                    self.nodes[node].ask::<()>(request).await?;
+                    self.nodes[node].ask::<()>(Request::Connect).await
+                }
+            }))
+            .await?;
+            let names = hosts
+                .iter()
+                .map(|&node| self.nodes[node].name.clone())
+                .collect();
+            self.notes
+                .edit(|seen| seen.observations.client_nodes = names);
+        }
+        let calibrated = self.nodes.iter().map(|node| async {
+            node.agent
+                .calibrate(SESSION_LEASE)
+                .await
+                .map_err(|cause| refused(&node.name, cause))
+        });
+        try_join_all(calibrated).await.map(drop)
+    }
+
+    /// The nodes that get clients, of which there is at least one.
+    async fn client_hosts(&self, workload: &Workload) -> Result<Vec<usize>, Problem> {
+        let unmet = |cause| {
+            problem(
+                ProblemKind::NeverReady,
+                None,
+                format!("the workload has nowhere to go: {cause}"),
+            )
+        };
+        let to = match workload.to.as_deref().filter(|to| !to.contains("://")) {
+            Some("leader") => Some(self.find_leader().await.map_err(unmet)?),
+            to => to.map(str::to_owned),
+        };
+        let members = self.members().into_iter();
+        let hosts = members.filter(|member| {
+            to.is_none() || member.group == to || Some(&member.name) == to.as_ref()
+        });
+        match hosts.map(|member| member.index).collect::<Vec<_>>() {
+            hosts if hosts.is_empty() => Err(unmet("no node matches `to`".to_owned())),
+            hosts => Ok(hosts),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Tells the clients about the faults, so that they overwrite no loss before a read has seen it.
+
+use futures::future::join_all;
+use refute_history::{Interval, Nanos};
+use refute_plan::Scheduled;
+use refute_proto::Request;
+use refute_verdict::reads_first;
+
+use super::load_end::NOTABLE_LATENESS;
+use super::round::Round;
+
+impl Round<'_> {
+    pub(super) fn ends_last(&self, scheduled: &Scheduled) -> bool {
+        let end = |scheduled: &Scheduled| scheduled.at.0 + scheduled.length.0;
+        self.spec
+            .schedule
+            .iter()
+            .all(|other| end(other) <= end(scheduled))
+    }
+
+    /// The last fault spares a key from its start, for what it loses at once, and another from its
+    /// heal, for what was written meanwhile.
+    pub(super) async fn caution_clients(&self, due: Interval, is_last: bool) {
+        if !reads_first(self.spec) {
+            return;
+        }
+        let spared = [due.from_ts, due.to_ts].into_iter().filter(|_| is_last);
+        let spare = spared.map(|ts| self.tell_clients(ts, |from_ns| Request::SpareKey { from_ns }));
+        let announce = self.tell_clients(due.to_ts, |at_ns| Request::AnnounceHeal { at_ns });
+        tokio::join!(join_all(spare), announce);
+    }
+
+    /// A fault may outlast its time, as when a node is slow to stop.
+    pub(super) async fn announce_late_heal(&self, due: Interval) {
+        if self.now() - due.to_ts > NOTABLE_LATENESS && reads_first(self.spec) {
+            let announce = |at_ns| Request::AnnounceHeal { at_ns };
+            self.tell_clients(self.now(), announce).await;
+        }
+    }
+
+    /// Tells each node with clients a time, on its own clock. An agent of an earlier release
+    /// refuses, and its clients go on as they were.
+    pub(super) async fn tell_clients(&self, ts: Nanos, request: impl Fn(Nanos) -> Request) {
+        let with_clients = (self.system.notes).edit(|seen| seen.observations.client_nodes.clone());
+        let nodes = self.system.nodes.iter().zip(&self.timelines);
+        let told = nodes.filter(|(node, _)| with_clients.contains(&node.name));
+        join_all(told.map(|(node, timeline)| node.call(request(timeline.on_agent(ts))))).await;
+    }
+}
