@@ -74,7 +74,7 @@ fn whatever_a_fault_resolves_to_is_among_what_it_may_hit() {
         let fault = fault(rng.pick(&kinds), rng.target());
         let scheduled = Scheduled {
             seed,
-            ..trial.schedule[0].clone()
+            ..trial.schedule[0]
         };
         let leader = rng.pick(&members).name;
         if let Ok(hit) = fault.resolve(&scheduled, &members, Some(&leader)) {
