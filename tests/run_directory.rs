@@ -76,6 +76,20 @@ fn a_run_and_a_soak_of_format_1_are_still_judged_the_same() {
 }
 
 #[test]
+fn a_stored_run_with_every_proof_is_still_judged_the_same() {
+    let run = fixture("run-1-revision-1")
+        .refute(&["report", "run", "--json"])
+        .exited(3)
+        .json();
+    assert_eq!(verdicts(&run), ["PASS-smoke", "INCONCLUSIVE-env"]);
+    let [held, crashed] = [0, 1].map(|index| &run["scenarios"][index]);
+    let audit = held["trials"][0]["audit"].to_string();
+    assert!(!audit.contains("not recorded"), "{audit}");
+    let reason = crashed["reason"].as_str().unwrap();
+    assert!(reason.contains("no such module"), "{reason}");
+}
+
+#[test]
 fn a_verdict_comes_from_the_records_and_not_from_the_old_result() {
     let sandbox = fixture("run-1");
     let forged = sandbox
