@@ -143,6 +143,30 @@ fn requests_that_never_left_the_client_exercise_only_a_fault_that_ends_the_serve
 }
 
 #[test]
+fn a_fault_that_shuts_the_clients_out_at_once_was_exercised() {
+    const IO_ERROR: &str = "faults: [{type: io-error, at: 1s, for: 1s}]";
+    let shut_out = |keys: &[&str], route, first_is_lost: bool| {
+        altered(keys, move |trial| {
+            trial.record.seen.client_route = Some(route);
+            let is_seen = route != ClientRoute::Unseen;
+            let failed = trial.sent(1000..2002);
+            failed.for_each(|op| (op.outcome, op.never_sent) = (Outcome::Fail, is_seen));
+            if first_is_lost {
+                let first = trial.sent(1000..2002).next().unwrap();
+                (first.outcome, first.never_sent) = (Outcome::Unknown, false);
+                first.complete_ts = 1005 * MS;
+            }
+            trial.mend_reads();
+        })
+    };
+    use ClientRoute::*;
+    assert_eq!(summary(&shut_out(&[], AnyNode, true)), PASS);
+    assert_eq!(summary(&shut_out(&[IO_ERROR], OwnNode, false)), PASS);
+    let unseen = shut_out(&[IO_ERROR], Unseen, false);
+    assert_lacks(&unseen, TOO_WEAK, Audited::ClientsHit, "all got `fail`");
+}
+
+#[test]
 fn each_node_with_clients_must_answer_a_final_read_unless_its_files_were_damaged() {
     let silent = |trial: &mut Trial| {
         trial

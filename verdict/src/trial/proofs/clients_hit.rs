@@ -31,6 +31,7 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
         outages += usize::from(kind.stops_whole_node());
         match requests_sent(facts, fault, kind) {
             Ok(sent) => fewest_sent = Some(fewest_sent.map_or(sent, |fewest| sent.min(fewest))),
+            Err(_) if shut_clients_out(facts, fault, kind) => outages += 1,
             Err(how) => {
                 let reason = format!("no request exercised {what}: {how}");
                 return Measured::Lacks(facts.too_weak(Blame::Harness, reason));
@@ -117,6 +118,17 @@ fn outage(facts: &Facts<'_>, fault: &FaultRecord, kind: &FaultKind) -> Option<In
     Some(Interval { from_ts, to_ts })
 }
 
+/// Whether a server that worked took no connection under a fault that may end it. That is an exit
+/// which its main process hides, as PostgreSQL's does while it recovers from a failed sync.
+fn shut_clients_out(facts: &Facts<'_>, fault: &FaultRecord, kind: &FaultKind) -> bool {
+    let Some(span) = fault.in_force().filter(|_| kind.excuses_exit()) else {
+        return false;
+    };
+    let worked = |op: &Operation| op.is_ok() && op.earliest() < span.from_ts;
+    let is_shut_out = |op: &Operation| op.never_sent && is_open_during(op, span);
+    facts.ops.iter().any(worked) && facts.ops.iter().any(is_shut_out)
+}
+
 /// How many requests left the clients while the fault lasted, or why they do not exercise it.
 fn requests_sent(
     facts: &Facts<'_>,
@@ -156,7 +168,13 @@ fn requests_sent(
         from_ts: span.from_ts + edge,
         to_ts: span.to_ts - edge,
     };
-    unsent(during(inside).collect(), "the clients")?;
+    // One that broke off as the fault began was not served, so it met the fault.
+    let onset = Interval {
+        to_ts: inside.from_ts,
+        ..span
+    };
+    let broken_off = during(onset).filter(|op| !op.is_ok() && !op.is_mismatch() && !is_unsent(op));
+    unsent(broken_off.chain(during(inside)).collect(), "the clients")?;
     // No network fault comes between such clients and their node, which is the one that may err.
     if kind.is_network() && route == Some(ClientRoute::OwnNode) {
         let from_ts = span.from_ts.midpoint(span.to_ts);
