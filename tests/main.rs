@@ -6,6 +6,7 @@ mod check;
 mod check_files;
 mod check_traps;
 mod command_line;
+mod discover_claims;
 mod docker;
 mod drivers;
 mod explore;

@@ -57,11 +57,16 @@ fn in_words(survey: &Survey) -> String {
             line,
             text,
             category,
+            suggestion,
             ..
         } in finds.iter().take(SHOWN)
         {
+            let suggestion = suggestion
+                .as_ref()
+                .map(|it| format!("; try model `{}`, checker `{}`", it.model, it.checker))
+                .unwrap_or_default();
             let category = category
-                .map(|category| format!("  [{category}]"))
+                .map(|category| format!("  [{category}{suggestion}]"))
                 .unwrap_or_default();
             let text = text
                 .as_ref()

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use aho_corasick::AhoCorasick;
 use refute_history::Category;
 
+use super::invariants;
+
 /// One document that repeats itself must not drown the others.
 const CLAIMS_PER_FILE: usize = 50;
 
@@ -151,26 +153,36 @@ pub struct Claim {
     pub line: usize,
     pub sentence: String,
     pub category: Category,
+    /// No built-in model states it.
+    pub needs_invariant: bool,
 }
 
 pub fn in_prose(text: &str) -> Vec<Claim> {
-    let (matcher, categories) = &*MATCHER;
-    if !matcher.is_match(text) {
-        return Vec::new();
-    }
-    let claims = sentences(text).into_iter().filter_map(|(line, sentence)| {
-        let first = matcher
-            .find_iter(&sentence)
-            .map(|found| found.pattern())
-            .min()?;
+    let claims = sentences(text)
+        .into_iter()
         // A heading or a label promises nothing.
-        (sentence.split(' ').count() >= 3).then(|| Claim {
-            line,
-            category: categories[first],
-            sentence,
-        })
-    });
+        .filter(|(_, sentence)| sentence.split(' ').count() >= 3)
+        .filter_map(|(line, sentence)| {
+            let rule = invariants::in_sentence(&sentence);
+            let category = match (by_phrase(&sentence), &rule) {
+                (None | Some(Category::Safety), Some(rule)) => rule.category,
+                (category, _) => category?,
+            };
+            Some(Claim {
+                line,
+                sentence,
+                category,
+                needs_invariant: rule
+                    .is_some_and(|rule| rule.needs_invariant && rule.category == category),
+            })
+        });
     claims.take(CLAIMS_PER_FILE).collect()
+}
+
+fn by_phrase(sentence: &str) -> Option<Category> {
+    let (matcher, categories) = &*MATCHER;
+    let first = matcher.find_iter(sentence).map(|it| it.pattern()).min()?;
+    Some(categories[first])
 }
 
 /// Joins wrapped lines, and leaves out code.

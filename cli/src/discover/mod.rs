@@ -1,6 +1,7 @@
 //! Looks through a repository for what a plan can build on.
 
 mod claims;
+mod invariants;
 mod kinds;
 
 use std::fs::File;
@@ -33,7 +34,22 @@ pub struct Find {
     /// For a claim, a guess from its words.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub category: Option<Category>,
+    /// For a claim that is an application's own rule.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub suggestion: Option<Suggestion>,
 }
+
+/// What a scenario could test a claim with.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Suggestion {
+    pub model: &'static str,
+    pub checker: &'static str,
+}
+
+const INVARIANT: Suggestion = Suggestion {
+    model: "custom",
+    checker: "invariant",
+};
 
 #[derive(Default)]
 pub struct Survey {
@@ -88,30 +104,28 @@ pub fn survey(root: &Path) -> Survey {
 fn look_at(root: &Path, path: &Path) -> Result<Vec<Find>, Unreadable> {
     let file = path.strip_prefix(root).unwrap_or(path).to_string_lossy();
     let name = kinds::Name::of(&file);
-    let find = |kind, line, text: Option<&str>, category| {
+    let find = |kind, line, text: Option<&str>| {
         let text = text.map(|text| text.trim().chars().take(QUOTED_CHARACTERS).collect());
         Find {
             kind,
             file: file.to_string(),
             line,
             text,
-            category,
+            category: None,
+            suggestion: None,
         }
     };
-    let mut finds = Vec::from_iter(name.kind().map(|kind| find(kind, 1, None, None)));
+    let mut finds = Vec::from_iter(name.kind().map(|kind| find(kind, 1, None)));
     if !name.is_prose() && !name.may_inject_faults() {
         return Ok(finds);
     }
     let text = read_text(path).map_err(|cause| Unreadable::File(file.to_string(), cause))?;
     if name.is_prose() {
         let claims = claims::in_prose(&text).into_iter();
-        finds.extend(claims.map(|claim| {
-            find(
-                Kind::Claim,
-                claim.line,
-                Some(&claim.sentence),
-                Some(claim.category),
-            )
+        finds.extend(claims.map(|claim| Find {
+            category: Some(claim.category),
+            suggestion: claim.needs_invariant.then_some(INVARIANT),
+            ..find(Kind::Claim, claim.line, Some(&claim.sentence))
         }));
     } else if let Some((index, line)) = text
         .lines()
@@ -119,7 +133,7 @@ fn look_at(root: &Path, path: &Path) -> Result<Vec<Find>, Unreadable> {
         .find(|(_, line)| kinds::injects_a_fault(line))
     {
         finds.retain(|found| found.kind != Kind::FaultScript);
-        finds.push(find(Kind::FaultScript, index + 1, Some(line), None));
+        finds.push(find(Kind::FaultScript, index + 1, Some(line)));
     }
     Ok(finds)
 }
