@@ -34,6 +34,7 @@ fn an_effect_that_happens_once_is_a_claim_of_idempotency() {
         &[
             "A customer is not billed twice.",
             "An order is charged exactly once.",
+            "If its card is good, it is charged exactly once.",
             "Your card is only charged once, even if you retry.",
             "You won’t be charged more than once.",
             "We never charge a card\ntwice.",

@@ -96,7 +96,7 @@ const RULES: [(Category, &str); 16] = [
 ];
 
 /// Questions, instructions to the reader, denials and schedules have the same words.
-const NO_PROMISE: &str = r"\?$|^(do not|don't|never|please|make sure|if|todo)\b|\b(not|no) (guarantee|promise|prevent)|\b(once|twice) (a|an|per|every|each) <period>\b";
+const NO_PROMISE: &str = r"\?$|^(do not|don't|never|please|make sure|todo)\b|\b(may|might) (be|get)\b[^,;]*\btwice\b|\b(not|no) (guarantee|promise|prevent)|\b(once|twice) (a|an|per|every|each) <period>\b";
 
 /// What a store promises about these has a built-in model.
 const OF_A_STORE: &str = r"\b(messages?|replicas?|nodes?|followers?|leaders?|writes|reads|(a|each|every) (write|read))\b";

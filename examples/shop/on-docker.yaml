@@ -1,5 +1,5 @@
 # The plan of plan.yaml, against the shop's containers under Docker Compose.
-#   examples/shop/make-image && sudo refute run examples/shop/compose-plan.yaml
+#   examples/shop/make-image && sudo refute run examples/shop/on-docker.yaml
 # With the older, separate Compose, add --set compose=docker-compose.
 version: 2
 name: shop-on-docker
