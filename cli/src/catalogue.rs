@@ -72,6 +72,18 @@ impl Catalogue for BuiltIn {
         refute_workload::find(name).map_or(Ok(()), |entry| (entry.validate)(options, model))
     }
 
+    fn validate_operations(
+        &self,
+        driver: &str,
+        options: &Options,
+        operations: &[(&str, Option<serde_json::Value>)],
+    ) -> Result<Vec<String>, OptionError> {
+        let entry = refute_workload::find(driver);
+        entry.map_or(Ok(Vec::new()), |it| {
+            (it.validate_operations)(options, operations)
+        })
+    }
+
     fn driver_templates(&self, name: &str, options: &Options) -> Vec<(String, String)> {
         refute_workload::find(name).map_or(Vec::new(), |entry| (entry.templates)(options))
     }

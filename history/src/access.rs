@@ -1,6 +1,6 @@
 //! What an operation does to each key, whether or not it is a transaction.
 
-use crate::{Model, OpType, Operation, Value};
+use crate::{Model, OpKind, OpType, Operation, Value};
 
 /// One read or write of one key. A transaction has one for each of its steps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,7 @@ impl OpType {
             Read | Get | View | Dequeue | Drain | Txn => false,
             Write | Cas | Put | Append | Acquire | Renew | Release | Use | Add | Transfer
             | Enqueue | Join | Leave => true,
+            Own(_, kind) => kind == OpKind::Write,
         }
     }
 
@@ -32,10 +33,11 @@ impl OpType {
 }
 
 impl Model {
-    /// Whether its objects hold data that a final read can show. A lock holds none.
+    /// Whether its objects hold data that a final read can show. A lock holds none, and nothing
+    /// says what an operation of one's own should return.
     #[doc(hidden)]
     pub fn has_final_reads(self) -> bool {
-        !matches!(self, Model::Lock | Model::Lease)
+        !matches!(self, Model::Lock | Model::Lease | Model::Custom)
     }
 
     /// Whether a later write can hide the loss of an earlier one, as a `leave` does that of a `join`.

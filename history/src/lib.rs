@@ -13,8 +13,11 @@ pub mod formats;
 mod model;
 mod need;
 mod observations;
+mod op_type;
 mod operation;
 mod options;
+#[doc(hidden)]
+pub mod own;
 #[doc(hidden)]
 pub mod redaction;
 pub mod text;
@@ -30,12 +33,13 @@ pub use category::Category;
 pub use checker_name::CheckerName;
 pub use evidence::{Bound, Evidence, Side};
 pub use fault_type::FaultType;
-pub use model::{Model, OpType};
+pub use model::Model;
 pub use need::Need;
 pub use observations::{
     ClientRoute, CommandCheck, CommandOutcome, FaultRecord, Interval, LeaderSample, NodeChange,
     NodeEvent, Observations, SentSignal, Timeline,
 };
+pub use op_type::{NameError, OpKind, OpType, OwnName};
 pub use operation::{NEVER, Nanos, Operation, Outcome, RequestTags, Tally};
 pub use options::{OptionError, Options, nearest, parse_options};
 pub use trigger::{NearEvent, TriggerMatch, TriggerRecord};

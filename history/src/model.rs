@@ -1,6 +1,6 @@
 //! The kinds of object that a history can describe, and their operations.
 
-use crate::CheckerName;
+use crate::{CheckerName, OpType};
 
 /// Declares an enum whose variants have fixed names in plans, histories and results.
 #[macro_export]
@@ -56,35 +56,15 @@ named_enum! {
         Membership = "membership",
         ListAppend = "list-append",
         RwRegister = "rw-register",
-    }
-}
-
-named_enum! {
-    /// What an operation asks for. Its meaning depends on the model.
-    OpType {
-        Read = "read",
-        Write = "write",
-        Cas = "cas",
-        Get = "get",
-        Put = "put",
-        Append = "append",
-        Acquire = "acquire",
-        Renew = "renew",
-        Release = "release",
-        Use = "use",
-        Add = "add",
-        Transfer = "transfer",
-        Enqueue = "enqueue",
-        Dequeue = "dequeue",
-        Drain = "drain",
-        Join = "join",
-        Leave = "leave",
-        View = "view",
-        Txn = "txn",
+        Custom = "custom",
     }
 }
 
 impl Model {
+    /// All but `custom`, whose operations a plan names.
+    pub const BUILT_IN: &'static [Model] = Model::ALL.split_at(Model::ALL.len() - 1).0;
+
+    /// Empty for `custom`.
     pub fn op_types(self) -> &'static [OpType] {
         use OpType::*;
         match self {
@@ -99,6 +79,7 @@ impl Model {
             Model::Session => &[Write, Read],
             Model::Membership => &[Join, Leave, View],
             Model::ListAppend | Model::RwRegister => &[Txn],
+            Model::Custom => &[],
         }
     }
 
@@ -106,7 +87,8 @@ impl Model {
         self.checker().name()
     }
 
-    /// The checker that judges its data unless a plan names another.
+    /// The checker that judges its data unless a plan names another. That of `custom` needs
+    /// options, so it never runs unasked.
     #[doc(hidden)]
     pub fn checker(self) -> CheckerName {
         match self {
@@ -120,6 +102,7 @@ impl Model {
             Model::Session => CheckerName::SessionGuarantees,
             Model::Membership => CheckerName::Agreement,
             Model::ListAppend | Model::RwRegister => CheckerName::Isolation,
+            Model::Custom => CheckerName::Command,
         }
     }
 }

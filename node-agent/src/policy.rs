@@ -159,6 +159,9 @@ impl Policy {
         if values.any(|value| !value.contains("-----BEGIN")) {
             self.allow_command("a file of this host's in `tls`, in place of PEM text")?;
         }
+        if workload.generator.is_some() {
+            self.allow_command("a workload's `generator`")?;
+        }
         match workload.driver.as_str() {
             "exec" => self.allow_command("the `exec` driver"),
             _ => Ok(()),

@@ -18,6 +18,9 @@ pub const CLIENTS: u32 = 10_000;
 /// Every key is read from every node at the end of a trial.
 pub const KEYS: u32 = 100_000;
 
+/// Operations of one's own. A client weighs them all before each request.
+pub const OPERATIONS: usize = 200;
+
 /// Each tenant needs a client of its own, and its own final reads.
 pub const TENANTS: usize = 1_000;
 

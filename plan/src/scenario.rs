@@ -1,6 +1,7 @@
 //! One attempt to falsify one claim.
 
 use indexmap::IndexMap;
+use refute_history::own::OwnOperation;
 use refute_history::units::{Percent, Period};
 use refute_history::{CheckerName, Model, OpType, Options};
 use schemars::JsonSchema;
@@ -67,7 +68,7 @@ pub struct Scenario {
 impl Scenario {
     /// The checkers' names and options: those named, or else the model's default.
     pub fn checker_options(&self) -> Vec<(String, Options)> {
-        if let (true, Some(model)) = (self.checkers.is_empty(), self.model) {
+        if let (true, Some(model)) = (self.checkers.is_empty(), self.built_in_model()) {
             return vec![(model.default_checker().to_owned(), Options::new())];
         }
         let each = self.checkers.iter().cloned().flat_map(|used| match used {
@@ -75,6 +76,11 @@ impl Scenario {
             CheckerUse::WithOptions(named) => named,
         });
         each.collect()
+    }
+
+    /// `custom` has no checker that could run without options.
+    fn built_in_model(&self) -> Option<Model> {
+        self.model.filter(|model| *model != Model::Custom)
     }
 
     /// The options of each use of one checker.
@@ -94,7 +100,7 @@ impl Scenario {
     /// It runs with no options. What it finds counts in version 2, and is a note in version 1.
     #[doc(hidden)]
     pub fn missing_data_checker(&self, checks_data: impl Fn(&str) -> bool) -> Option<&'static str> {
-        let model = self.model.filter(|_| self.workload.is_some())?;
+        let model = self.built_in_model().filter(|_| self.workload.is_some())?;
         let named = self.checker_options();
         let has_one = named.iter().any(|(name, _)| checks_data(name));
         (!has_one).then(|| model.default_checker())
@@ -133,6 +139,12 @@ pub struct Workload {
     /// A group, a node, `leader` or a URL.
     #[serde(default, skip_serializing_if = "absent")]
     pub to: Option<String>,
+    /// For the model `custom`: the operations, each under a name of your choice.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub operations: IndexMap<String, OwnOperation>,
+    /// For the model `custom`: a command that chooses each client's operations and their inputs.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub generator: Option<String>,
     /// The weight of each kind of operation.
     #[serde(default, skip_serializing_if = "absent")]
     #[serde(deserialize_with = "Mix::read")]
@@ -151,6 +163,26 @@ pub struct Workload {
 }
 
 impl Workload {
+    /// The weights: those of `ops`, or else those of `operations`. Every own operation is listed.
+    #[doc(hidden)]
+    pub fn mix(&self) -> Vec<(OpType, f64)> {
+        if self.operations.is_empty() {
+            return self.ops.clone().into_iter().collect();
+        }
+        let weighted = self.operations.iter().filter_map(|(name, operation)| {
+            let given = self.ops.iter().find(|(op_type, _)| op_type.name() == name);
+            let weight = match self.ops.is_empty() {
+                true => operation.weight(),
+                false => given.map_or(0.0, |(_, weight)| *weight),
+            };
+            Some((
+                OpType::own(name, operation.kind.unwrap_or_default()).ok()?,
+                weight,
+            ))
+        });
+        weighted.collect()
+    }
+
     pub fn timeout(&self) -> Period {
         self.timeout.unwrap_or(Period::from_millis(1000))
     }

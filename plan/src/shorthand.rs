@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use indexmap::IndexMap;
 use refute_history::units::{Percent, PercentError, Period};
-use refute_history::{OpType, Value};
+use refute_history::{NameError, OpType, Value};
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
@@ -35,6 +35,8 @@ pub enum ValueError {
     Weight(String),
     #[error("there are too many tenants; the limit is {}", limits::TENANTS)]
     Tenants,
+    #[error(transparent)]
+    Name(#[from] NameError),
     #[error(transparent)]
     Percent(#[from] PercentError),
 }
@@ -249,19 +251,28 @@ impl Shorthand for Weight {
     }
 }
 
+impl Mix {
+    /// Refuses a name that no built-in model has.
+    pub fn require_built_in(&self) -> Result<(), ValueError> {
+        let is_unknown = |name: &&String| OpType::named(name).is_none();
+        let unknown = match self {
+            Mix::Even(names) => names.iter().find(is_unknown),
+            Mix::Weighted(weights) => weights.keys().find(is_unknown),
+        };
+        unknown.map_or(Ok(()), |name| {
+            Err(ValueError::Operation {
+                written: name.clone(),
+                hint: suggest(name, OpType::ALL.iter().map(|known| known.name())),
+            })
+        })
+    }
+}
+
 impl Shorthand for Mix {
     type Meaning = IndexMap<OpType, f64>;
 
     fn meaning(self) -> Result<Self::Meaning, ValueError> {
-        let op_type = |name: &str| {
-            OpType::named(name).ok_or_else(|| {
-                let hint = suggest(name, OpType::ALL.iter().map(|known| known.name()));
-                ValueError::Operation {
-                    written: name.to_owned(),
-                    hint,
-                }
-            })
-        };
+        let op_type = |name: &str| name.parse::<OpType>();
         match self {
             Mix::Even(names) => names.iter().map(|name| Ok((op_type(name)?, 1.0))).collect(),
             Mix::Weighted(weights) => weights

@@ -76,16 +76,22 @@ impl TrialSpec {
     /// nodes that the lab starts in empty folders get these.
     #[doc(hidden)]
     pub fn seeded_key_prefix(&self) -> Option<String> {
-        let system = &self.system;
-        let starts_empty = system.runs_on == RunsOn::Lab
-            && system.up.is_none()
-            && system.groups.iter().all(|group| group.select.is_none());
         let tag = Draws::new(self.seed)
             .of(&self.scenario.name)
             .of_block()
             .next()
             >> 16;
-        (self.plan_version >= 2 && starts_empty).then(|| format!("s{}-{tag:012x}", self.seed))
+        (self.plan_version >= 2 && self.starts_empty())
+            .then(|| format!("s{}-{tag:012x}", self.seed))
+    }
+
+    /// Whether the system is certain to hold nothing of an earlier trial's.
+    #[doc(hidden)]
+    pub fn starts_empty(&self) -> bool {
+        let system = &self.system;
+        system.runs_on == RunsOn::Lab
+            && system.up.is_none()
+            && system.groups.iter().all(|group| group.select.is_none())
     }
 }
 

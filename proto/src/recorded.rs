@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use prost::Message;
-use refute_history::{Nanos, NodeChange, OpType, Operation, Outcome, RequestTags, Value};
+use refute_history::{Nanos, NodeChange, OpKind, OpType, Operation, Outcome, RequestTags, Value};
 
 use crate::LinkError;
 use crate::wire::{self, operation, recorded};
@@ -173,6 +173,7 @@ fn encode_operations(ops: &[Operation]) -> wire::Operations {
         wire::Operation {
             process_id: op.process_id,
             op_type: op.op_type.name().to_owned(),
+            own_write: op.op_type.own_kind().map(|kind| kind == OpKind::Write),
             key: next_value(),
             input: next_value(),
             output: next_value(),
@@ -202,7 +203,11 @@ fn decode_operations(batch: wire::Operations) -> Result<Vec<Operation>, LinkErro
     let mut ops = Vec::with_capacity(batch.operations.len());
     for op in batch.operations {
         let unknown = || LinkError::new(format!("unknown operation `{}`", op.op_type));
-        let op_type = OpType::named(&op.op_type).ok_or_else(unknown)?;
+        let op_type = match op.own_write {
+            Some(true) => OpType::own(&op.op_type, OpKind::Write).map_err(LinkError::new)?,
+            Some(false) => OpType::own(&op.op_type, OpKind::Read).map_err(LinkError::new)?,
+            None => OpType::named(&op.op_type).ok_or_else(unknown)?,
+        };
         let outcome = match op.outcome() {
             operation::Outcome::Ok => Outcome::Ok,
             operation::Outcome::Fail => Outcome::Fail,
@@ -257,7 +262,12 @@ mod tests {
             ..Operation::invoked(0, 7, OpType::Cas, -5)
         };
         let bare = Operation::invoked(0, 8, OpType::Read, 1);
-        let ops = vec![bare.clone(), full.clone(), full, bare];
+        let own = |name, kind| Operation::invoked(0, 9, OpType::own(name, kind).unwrap(), 1);
+        let (writes, reads) = (
+            own("read", OpKind::Write),
+            own("order-status", OpKind::Read),
+        );
+        let ops = vec![bare.clone(), full.clone(), full, bare, writes, reads];
         let sent = Recorded {
             session: "s".into(),
             content: Content::Operations(ops),

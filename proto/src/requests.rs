@@ -265,6 +265,9 @@ pub struct RoundSpec {
     pub duration: Period,
     pub key_prefix: String,
     pub seed: u64,
+    /// For the model `custom`: every `unique` input is above it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unique_above: Option<u64>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -296,6 +299,9 @@ pub struct Loaded {
     /// Absent on a node without clients.
     #[serde(default)]
     pub route: Option<ClientRoute>,
+    /// No `unique` input of the round is above it.
+    #[serde(default)]
+    pub highest_unique: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use refute_history::ClientRoute;
+use refute_history::{ClientRoute, Model};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::driver::OpError;
-use crate::generators::{KeyPool, final_read, usual_mix};
+use crate::generators::{KeyPool, OwnLoad, OwnOperations, final_read, usual_mix};
 use crate::recorder::{FLUSH_EVERY, Recorder, nanos, now};
 use crate::worker::{ClientContext, Worker};
 use crate::{ClientError, Cues, Endpoint, LoadSpec, Sink, UsedKey, drivers};
@@ -42,6 +42,7 @@ pub struct ClientReport {
     /// How often a client program has crashed, and the error of the first.
     pub crashes: Option<(u64, String)>,
     pub route: ClientRoute,
+    pub highest_unique: u64,
 }
 
 /// Dropping it closes the connections and kills the client programs.
@@ -53,9 +54,30 @@ pub struct Clients {
 impl Clients {
     /// Starts client programs and opens connections. A server that is merely down is no error.
     pub async fn connect(spec: &LoadSpec, endpoint: &Endpoint) -> Result<Clients, ClientError> {
-        let site = Arc::new(site(spec, endpoint)?);
+        Clients::connect_own(spec, &OwnLoad::default(), endpoint).await
+    }
+
+    /// Like [`Clients::connect`], for a load that may have operations of its own.
+    #[doc(hidden)]
+    pub async fn connect_own(
+        spec: &LoadSpec,
+        own: &OwnLoad,
+        endpoint: &Endpoint,
+    ) -> Result<Clients, ClientError> {
+        if spec.model == Model::Custom && own.operations.is_empty() {
+            return Err(ClientError::new("the model `custom` needs `operations`"));
+        }
+        let site = Arc::new(ClientContext {
+            own: Arc::new(OwnOperations::new(spec, own)?),
+            ..site(spec, endpoint)?
+        });
         let workers = spec.clients.iter().map(|&i| Worker::new(site.clone(), i));
         let mut workers = workers.collect::<Result<Vec<_>, _>>()?;
+        if let Some(command) = &own.generator {
+            let starting = workers.iter_mut().map(|w| w.start_generator(command));
+            let started = futures::future::try_join_all(starting).await;
+            started.map_err(|error| site.safe_to_show(&error.to_string()))?;
+        }
         let opening = workers.iter_mut().map(|w| w.connect(SETUP_LIMIT));
         for opened in futures::future::join_all(opening).await {
             if let Err(error @ OpError::Broken(_)) = opened {
@@ -81,6 +103,8 @@ impl Clients {
             last_answer_ns: self.workers.iter().filter_map(|w| w.last_answer_ts).max(),
             crashes: self.site.driver.crashes(),
             route: self.site.driver.route(),
+            highest_unique: (self.workers.iter().map(|w| w.script.highest_unique()))
+                .fold(0, u64::max),
         }
     }
 
@@ -99,6 +123,7 @@ impl Clients {
         let mut broken = self.drive(sink, &stop, load).await;
         if broken.is_none() && !stop.is_cancelled() {
             let complaint = self.site.driver.complaint();
+            let complaint = complaint.or_else(|| self.site.own.complaint());
             broken = complaint.map(|error| self.site.safe_to_show(&error.to_string()));
         }
         LoadSummary {
@@ -140,6 +165,9 @@ impl Clients {
         for tenant in spec.each_tenant() {
             let of_key = |key| final_read(spec.model, key, tenant);
             reads.extend(keys.iter().filter_map(of_key));
+            if let Some(worker) = self.workers.first_mut() {
+                reads.extend(worker.script.own_final_reads(&self.site.own, tenant));
+            }
         }
         reads.retain(|read| self.site.driver.offers(read.op_type));
         let reads = Arc::new(Mutex::new(reads.into_iter()));
@@ -210,6 +238,7 @@ fn site(spec: &LoadSpec, endpoint: &Endpoint) -> Result<ClientContext, ClientErr
     }
     Ok(ClientContext {
         keys: KeyPool::new(&spec),
+        own: Arc::default(),
         spec,
         endpoint: endpoint.clone(),
         driver,

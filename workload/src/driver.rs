@@ -102,6 +102,7 @@ impl Request {
         match self.op_type {
             OpType::Read | OpType::Get | OpType::View => false,
             OpType::Txn => self.steps().any(|step| step.action != Step::READ),
+            OpType::Own(..) => self.op_type.is_write(),
             _ => true,
         }
     }

@@ -25,5 +25,7 @@ pub use cues::Cues;
 pub use driver::ClientError;
 pub use drivers::{DRIVERS, Entry, find};
 pub use endpoint::{ClientProcesses, Endpoint, Render};
+#[doc(hidden)]
+pub use generators::OwnLoad;
 pub use recorder::Sink;
 pub use spec::{LoadSpec, UsedKey};

@@ -77,6 +77,11 @@ impl Stripe {
         }
     }
 
+    /// Every number that it has drawn is below this.
+    pub fn end(&self) -> u64 {
+        self.next
+    }
+
     pub fn draw(&mut self) -> u64 {
         self.next += self.stride;
         self.next - self.stride

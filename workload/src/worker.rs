@@ -9,10 +9,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cues::{Caution, Cues};
 use crate::driver::{Answer, Connection, Driver, OpError, Request};
-use crate::generators::{KeyPool, Script, final_op_type};
+use crate::drivers::GeneratorProgram;
+use crate::generators::{KeyPool, OwnOperations, Script, final_op_type};
 use crate::recorder::{Recorder, nanos, now, sleep_until};
 use crate::schedule::Schedule;
 use crate::spec::Stripe;
+use crate::wire::values::storable;
 use crate::{ClientError, Endpoint, LoadSpec};
 
 /// A client that keeps missing waits this much longer each time, so that it does not spin.
@@ -40,6 +42,7 @@ pub(crate) struct ClientContext {
     pub node: Arc<str>,
     pub cues: Cues,
     pub keys: KeyPool,
+    pub own: Arc<OwnOperations>,
 }
 
 impl ClientContext {
@@ -59,6 +62,7 @@ pub(crate) struct Worker {
     site: Arc<ClientContext>,
     index: u32,
     pub script: Script,
+    generator: Option<GeneratorProgram>,
     connection: Option<Box<dyn Connection>>,
     op_ids: Stripe,
     process_ids: Stripe,
@@ -76,7 +80,8 @@ impl Worker {
         let mut process_ids = Stripe::new(&site.spec, index);
         Ok(Worker {
             index,
-            script: Script::new(&site.spec, index, site.keys.clone())?,
+            script: Script::new(&site.spec, index, site.keys.clone(), &site.own)?,
+            generator: None,
             connection: None,
             op_ids: Stripe::new(&site.spec, index),
             process_id: process_ids.draw(),
@@ -87,6 +92,35 @@ impl Worker {
             broken: None,
             site,
         })
+    }
+
+    pub async fn start_generator(&mut self, command: &str) -> Result<(), ClientError> {
+        let (spec, endpoint) = (&self.site.spec, &self.site.endpoint);
+        self.generator = Some(GeneratorProgram::start(command, self.index, spec, endpoint).await?);
+        Ok(())
+    }
+
+    /// Has a team's own generator choose the next operation. False if it has failed.
+    async fn consult_generator(&mut self) -> bool {
+        let Some(generator) = self
+            .generator
+            .as_mut()
+            .filter(|_| self.script.supplied.is_none())
+        else {
+            return true;
+        };
+        match generator.next(self.script.unique()).await {
+            Ok(request) => self.script.supplied = Some(request),
+            Err(error) => self.broken = Some(self.site.safe_to_show(&error.to_string())),
+        }
+        self.script.supplied.is_some()
+    }
+
+    fn observe(&mut self, operation: &Operation) -> Option<Duration> {
+        if let Some(generator) = &mut self.generator {
+            generator.observe(operation);
+        }
+        self.script.observe(operation)
     }
 
     fn is_connected(&mut self) -> bool {
@@ -112,6 +146,9 @@ impl Worker {
         let mut schedule = Schedule::new(&self.site.spec, self.index, start);
         let (mut rest_until, mut misses) = (start, 0);
         loop {
+            if !self.consult_generator().await {
+                stop.cancel();
+            }
             let wake = schedule.due().unwrap_or(start).max(rest_until);
             let mut time = now();
             if wake > time {
@@ -154,7 +191,7 @@ impl Worker {
             let served = operation.is_ok() || operation.is_mismatch();
             misses = if served { 0 } else { misses + 1 };
             rest_until = operation.complete_ts + backoff(misses, schedule.apart());
-            if let Some(stall) = self.script.observe(&operation) {
+            if let Some(stall) = self.observe(&operation) {
                 // The plan asked for this stall, so it is neither lag nor a shortfall.
                 rest_until = rest_until.saturating_add(nanos(stall));
                 schedule.skip_to(rest_until);
@@ -173,15 +210,20 @@ impl Worker {
     pub async fn try_write(&mut self, recorder: &Recorder, stop: &CancellationToken) {
         let limit = self.site.spec.timeout;
         for _ in 0..=MAX_READS_BEFORE_A_WRITE {
+            if !self.consult_generator().await {
+                return;
+            }
             let began = now();
             let Some(opened) = stop.run_until_cancelled(self.connect(limit)).await else {
                 return;
             };
-            let Some(request) = self.script.next_write(self.site.caution()) else {
-                return;
+            let request = match self.generator {
+                Some(_) => Some(self.script.next(None)),
+                None => self.script.next_write(self.site.caution()),
             };
+            let Some(request) = request else { return };
             let operation = self.perform(request, opened, began, limit).await;
-            self.script.observe(&operation);
+            self.observe(&operation);
             let is_done = operation.is_write() || !operation.is_ok();
             recorder.record(operation).await;
             if is_done {
@@ -263,7 +305,10 @@ impl Worker {
             }));
         }
         match answer {
-            Ok(output) => {
+            Ok(mut output) => {
+                if operation.op_type.own_kind().is_some() {
+                    output = storable(output);
+                }
                 (operation.outcome, operation.output) = (Outcome::Ok, output);
                 if operation.is_write() {
                     self.last_write_ts = Some(invoke_ts);

@@ -82,7 +82,7 @@ fn the_page_explains_every_anomaly_that_has_no_page_of_its_own() {
 
 #[test]
 fn every_model_has_its_default_checker() {
-    for &model in Model::ALL {
+    for &model in Model::BUILT_IN {
         let entry = find(model.default_checker()).unwrap();
         assert!(entry.models.contains(&model) && (entry.build)(&Default::default()).is_ok());
         assert!(entry.checks_data, "{}", entry.name);

@@ -1,6 +1,7 @@
 //! Deals a round's clients over the nodes, and connects them.
 
 use futures::future::try_join_all;
+use refute_history::Model;
 use refute_plan::{TrialSpec, Workload};
 use refute_proto::{Condition, Request, RoundSpec, SESSION_LEASE};
 use refute_verdict::{Phase, Problem, ProblemKind};
@@ -20,6 +21,8 @@ impl System {
         if let (Some(workload), Some(model)) = (&spec.scenario.workload, spec.scenario.model) {
             let total_clients = workload.clients(self.nodes.len());
             let key_prefix = lock(&self.key_names).prefix(spec, &place.id);
+            let unique_above =
+                (model == Model::Custom).then(|| lock(&self.unique_numbers).floor(spec));
             let round = |clients| {
                 let (workload, key_prefix) = (workload.clone(), key_prefix.clone());
                 Request::Configure(Box::new(RoundSpec {
@@ -30,6 +33,7 @@ impl System {
                     duration: spec.duration,
                     key_prefix,
                     seed: spec.seed,
+                    unique_above,
                 }))
             };
             try_join_all(self.nodes.iter().map(|node| async {

@@ -27,6 +27,7 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod triggered;
+mod unique_numbers;
 mod watching;
 mod waves;
 
@@ -97,6 +98,7 @@ impl Executor for ClusterExecutor {
             used_keys: BTreeMap::new(),
             rounds: 0,
             key_names: Mutex::default(),
+            unique_numbers: Mutex::default(),
         };
         if let Err(problem) = system
             .start(self, spec, later, place)
@@ -123,6 +125,7 @@ struct System {
     used_keys: BTreeMap<usize, Vec<UsedKey>>,
     rounds: usize,
     key_names: Mutex<key_names::KeyNames>,
+    unique_numbers: Mutex<unique_numbers::UniqueNumbers>,
 }
 
 /// What has been seen since the last round was handed over.

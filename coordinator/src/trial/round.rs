@@ -305,6 +305,7 @@ impl RunningRound<'_> {
                     .push(ClientCrashes { node, count, first });
             }
         });
+        crate::lock(&self.system.unique_numbers).note(loaded.highest_unique);
         let place = |ns: Option<Nanos>| ns.map(|ns| self.timelines[index].place(ns));
         let mut totals = self.clients();
         totals.operations[index] += loaded.operations;

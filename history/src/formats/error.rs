@@ -1,6 +1,6 @@
 //! What can be wrong with one record of a history.
 
-use crate::{Model, Nanos, OpType};
+use crate::{Model, NameError, Nanos, OpType};
 
 /// Text from the file is always an excerpt, which is short and safe to show.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -9,10 +9,12 @@ pub enum RecordError {
     NoType,
     #[error("`{0}` is not invoke, ok, fail or info")]
     UnknownType(Box<str>),
-    #[error("`{0}` is not an operation of any model")]
+    #[error("`{0}` is not an operation of any built-in model; for your own, pass `--model custom`")]
     UnknownOperation(Box<str>),
     #[error("`{0}` is not an operation of the {1} model, which has {names}", names = operations(*.1))]
     ForeignOperation(Box<str>, Model),
+    #[error(transparent)]
+    Name(#[from] NameError),
     #[error("the invocation has no `f`")]
     NoFunction,
     #[error("this `{0}` has no `value`: is it under another key?")]

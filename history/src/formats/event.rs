@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::ReadOptions;
 use super::error::RecordError;
-use super::native::{process_number, split_tuple};
+use super::native::{not, process_number, split_tuple};
 use super::record::Field;
 use super::scan::excerpt;
-use crate::{Model, OpType, Outcome, Value};
+use crate::{Model, OpKind, OpType, Outcome, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -52,7 +52,7 @@ impl Function {
                 let text = str::from_utf8(name).unwrap_or_default();
                 match OpType::named(text.trim_start_matches(':')) {
                     Some(op_type) => op_type,
-                    None => return Function::Foreign(excerpt(name).into()),
+                    None => return Function::Foreign(String::from_utf8_lossy(name).into()),
                 }
             }
         })
@@ -120,14 +120,31 @@ impl Event {
         };
         let is_remark =
             phase == Phase::Complete(Outcome::Unknown) && parts.process.as_int().is_none();
+        let extras = fields.iter().find(|(field, _)| *field == Field::Refute);
+        let kind = extras.and_then(|(_, extras)| extras.field("op_kind"));
+        let kind = kind.unwrap_or(&Value::Null);
+        let own = |name: &str| {
+            own_type(
+                || name.trim_start_matches(':').to_owned(),
+                kind,
+                options.model,
+            )
+        };
         event.op_type = match parts.function {
             Function::Absent => None,
+            Function::Known(known) if let Some(own) = own(known.name())? => Some(own),
             Function::Known(op_type) if belongs(op_type, options.model) => Some(op_type),
             Function::Foreign(_) if is_remark => return Ok(event),
             Function::Known(op_type) => {
                 return Err(RecordError::foreign(op_type.name(), options.model));
             }
-            Function::Foreign(name) => return Err(RecordError::foreign(&name, options.model)),
+            Function::Foreign(name) if let Some(own) = own(&name)? => Some(own),
+            Function::Foreign(name) => {
+                return Err(RecordError::foreign(
+                    &excerpt(name.as_bytes()),
+                    options.model,
+                ));
+            }
         };
         (event.phase, event.value) = (phase, parts.value);
         for (field, value) in fields {
@@ -175,6 +192,26 @@ impl Event {
             ))),
         }
     }
+}
+
+/// The operation of one's own that a record names, if the model is `custom` or the record has an
+/// `op_kind`. Under a built-in model no name is one, so that a typo stays an error.
+#[inline]
+pub fn own_type(
+    name: impl FnOnce() -> String,
+    kind: &Value,
+    model: Option<Model>,
+) -> Result<Option<OpType>, RecordError> {
+    let kind = match (model, kind) {
+        (Some(Model::Custom), Value::Null) => OpKind::default(),
+        (None, Value::Null) => return Ok(None),
+        (None | Some(Model::Custom), kind) => {
+            let known = kind.as_text().and_then(OpKind::named);
+            known.ok_or_else(|| not(kind, "op_kind", "read or write"))?
+        }
+        (Some(_), _) => return Ok(None),
+    };
+    Ok(Some(OpType::own(&name(), kind)?))
 }
 
 pub fn belongs(op_type: OpType, model: Option<Model>) -> bool {

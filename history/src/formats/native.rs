@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ReadOptions;
 use super::error::RecordError;
-use super::event::{Phase, belongs};
+use super::event::{Phase, belongs, own_type};
 use super::record::Field;
 use super::scan::excerpt;
 use crate::{Model, NEVER, OpType, Operation, Outcome, Value};
@@ -57,9 +57,11 @@ pub fn operation(
     let (mut has_id, mut has_process, mut has_times) = (false, false, false);
     let (mut outcome, mut timed_out) = (None, false);
     let (mut has_input, mut has_output) = (false, false);
+    let kind = fields.iter_mut().find(|(field, _)| *field == Field::OpKind);
+    let kind = kind.map(|(_, kind)| take(kind)).unwrap_or_default();
     for (field, value) in fields {
         match field {
-            Field::OpType => op.op_type = op_type(value, options.model)?,
+            Field::OpType => op.op_type = op_type(value, &kind, options.model)?,
             Field::Input => (op.input, has_input) = (take(value), true),
             Field::Output => (op.output, has_output) = (take(value), true),
             _ if value.is_null() => {}
@@ -128,7 +130,10 @@ fn check_times(op: &Operation, has_times: bool, model: Option<Model>) -> Result<
     }
 }
 
-fn op_type(value: &Value, model: Option<Model>) -> Result<OpType, RecordError> {
+fn op_type(value: &Value, kind: &Value, model: Option<Model>) -> Result<OpType, RecordError> {
+    if let Some(own) = own_type(|| value.to_plain(), kind, model)? {
+        return Ok(own);
+    }
     let known = value.as_text().and_then(OpType::named);
     known
         .filter(|&op_type| belongs(op_type, model))
@@ -146,7 +151,7 @@ fn integer<T: TryFrom<i128>>(value: &Value, key: &'static str) -> Result<T, Reco
     fitting.ok_or_else(|| not(value, key, "a whole number in its range"))
 }
 
-fn not(value: &Value, key: &'static str, wanted: &'static str) -> RecordError {
+pub fn not(value: &Value, key: &'static str, wanted: &'static str) -> RecordError {
     let found = excerpt(value.to_string().as_bytes());
     RecordError::WrongValue { key, found, wanted }
 }

@@ -146,7 +146,10 @@ fn count_events_instead(history: &mut History) {
 #[inline]
 fn complete(op: &mut Operation, event: Event, options: &ReadOptions) -> Result<(), RecordError> {
     let (process, invoked) = (op.process_id, op.op_type);
-    if let Some(completed) = event.op_type.filter(|&completed| completed != invoked) {
+    if let Some(completed) = event
+        .op_type
+        .filter(|it| *it != invoked && it.name() != invoked.name())
+    {
         return Err(RecordError::CompletesOtherOperation {
             process,
             invoked,
@@ -170,7 +173,7 @@ fn complete(op: &mut Operation, event: Event, options: &ReadOptions) -> Result<(
         if invoked == OpType::Txn && op.input.is_null() && event.value.as_list().is_some() {
             op.input = event.value;
         }
-    } else if observes(invoked) {
+    } else if observes(invoked) || invoked.own_kind().is_some() {
         op.output = event.value;
     } else if invoked == OpType::Txn {
         if options.is_for_checking && repeats(&event.value, &op.input) {

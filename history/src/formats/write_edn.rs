@@ -54,7 +54,8 @@ fn write_rest(
     completes: bool,
     independent: bool,
 ) -> io::Result<()> {
-    let answers = observes(op.op_type) || op.op_type == OpType::Txn;
+    let own_kind = op.op_type.own_kind();
+    let answers = observes(op.op_type) || own_kind.is_some() || op.op_type == OpType::Txn;
     let shown = if completes && op.is_ok() && answers {
         &op.output
     } else {
@@ -79,6 +80,7 @@ fn write_rest(
         out.write_all(b"]")?;
     }
     let mut extras: Vec<(&str, Value)> = Vec::new();
+    extras.extend(own_kind.map(|kind| ("op_kind", kind.name().into())));
     if completes {
         let mut keys = vec![
             ("error", op.error.as_deref()),

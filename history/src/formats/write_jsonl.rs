@@ -9,6 +9,9 @@ pub fn write_jsonl(out: &mut impl Write, op: &Operation) -> io::Result<()> {
     number(out, b"{\"op_id\":", op.op_id)?;
     number(out, b",\"process_id\":", op.process_id)?;
     text(out, b",\"op_type\":", Some(op.op_type.name()))?;
+    if let Some(kind) = op.op_type.own_kind() {
+        text(out, b",\"op_kind\":", Some(kind.name()))?;
+    }
     value(out, b",\"key\":", &op.key)?;
     value(out, b",\"input\":", &op.input)?;
     value(out, b",\"output\":", &op.output)?;

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use refute_history::{Interval, Nanos, Operation, Options};
 use refute_nemesis::{Node, Prepared};
 use refute_proto::{Health, LeaderAnswer, Loaded, Refusal, RoundSpec, UsedKey, clock};
-use refute_workload::{Clients, Cues, Endpoint, LoadSpec, LoadSummary, Render, Sink};
+use refute_workload::{Clients, Cues, Endpoint, LoadSpec, LoadSummary, OwnLoad, Render, Sink};
 use tokio::sync::mpsc;
 
 use super::Session;
@@ -28,6 +28,7 @@ const SLOW_LEADER_TIMEOUT: Duration = Duration::from_secs(8);
 #[derive(Default)]
 pub struct RoundState {
     load: Mutex<Option<(LoadSpec, Endpoint)>>,
+    own: Mutex<OwnLoad>,
     clients: Mutex<Option<Clients>>,
     /// Reaches the clients while they are lent to a load.
     cues: Mutex<Cues>,
@@ -66,6 +67,7 @@ impl Session {
         let spec = LoadSpec {
             model: round.model,
             timeout: workload.timeout().0,
+            ops: workload.mix(),
             driver: workload.driver,
             options: workload.options,
             clients: round.clients,
@@ -74,10 +76,14 @@ impl Session {
             duration: round.duration.0,
             keys: workload.keys,
             key_prefix: round.key_prefix,
-            ops: workload.ops.into_iter().collect(),
             replay: workload.replay.map(|share| share.fraction()),
             tenants: workload.tenants,
             seed: round.seed,
+        };
+        *lock(&self.round.own) = OwnLoad {
+            operations: workload.operations.into_iter().collect(),
+            generator: workload.generator,
+            unique_above: round.unique_above.unwrap_or(0),
         };
         *lock(&self.round.load) = Some((spec, endpoint));
         Ok(())
@@ -110,8 +116,9 @@ impl Session {
 
     pub(super) async fn connect(&self) -> Result<(), Refusal> {
         let (spec, endpoint) = self.configured()?;
+        let own = lock(&self.round.own).clone();
         let clients = self
-            .drive(async move { Clients::connect(&spec, &endpoint).await })
+            .drive(async move { Clients::connect_own(&spec, &own, &endpoint).await })
             .await?;
         let clients = clients.map_err(|cause| Refusal::Client(cause.to_string()))?;
         let watches = self.watches().clone();
@@ -266,6 +273,7 @@ impl Session {
             last_answer_ns: report.last_answer_ns,
             crashes: report.crashes,
             route: Some(report.route),
+            highest_unique: report.highest_unique,
         })
     }
 

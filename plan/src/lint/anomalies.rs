@@ -17,7 +17,7 @@ fn reportable(scenario: &Scenario, running: &[&CheckerFacts]) -> Option<IndexSet
         return None;
     }
     let of_final_reads = match scenario.model {
-        None | Some(Model::Lock | Model::Lease) => &[],
+        None | Some(Model::Lock | Model::Lease | Model::Custom) => &[],
         Some(_) => OF_FINAL_READS,
     };
     let of_checkers = running.iter().flat_map(|checker| checker.anomalies);

@@ -9,7 +9,7 @@ pub trait Catalogue {
 
     /// Whether a scenario that names this checker does without its model's default one.
     fn checks_data(&self, name: &str) -> bool {
-        Model::ALL
+        Model::BUILT_IN
             .iter()
             .any(|model| model.default_checker() == name)
     }
@@ -22,6 +22,18 @@ pub trait Catalogue {
         options: &Options,
         model: Model,
     ) -> Result<(), OptionError>;
+
+    /// Whether the driver's options serve exactly these operations of one's own, each given with an
+    /// example of its input where the plan shows its form. Names those that look like reads.
+    #[doc(hidden)]
+    fn validate_operations(
+        &self,
+        _driver: &str,
+        _options: &Options,
+        _operations: &[(&str, Option<serde_json::Value>)],
+    ) -> Result<Vec<String>, OptionError> {
+        Ok(Vec::new())
+    }
 
     /// The driver's options that are templates, each with its key.
     fn driver_templates(&self, name: &str, options: &Options) -> Vec<(String, String)>;

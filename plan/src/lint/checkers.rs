@@ -22,6 +22,12 @@ impl Linter<'_> {
             CheckerUse::WithOptions(named) => named.keys().map(|name| at.key(name)).collect(),
         });
         let wanted = scenario.checker_options();
+        if wanted.is_empty() && scenario.model == Some(Model::Custom) {
+            let message =
+                "the model `custom` has no default checker, so nothing would test the claim";
+            let hint = "add `checkers`, such as `invariant: {name: …, never: SELECT …}`";
+            self.error(scene.at.key("model"), message, hint);
+        }
         let mut used = Vec::new();
         for (name, options) in &wanted {
             let at = places.next().unwrap_or(scene.at.key("model"));

@@ -152,16 +152,22 @@ impl Linter<'_> {
     }
 
     fn operation(&mut self, scene: &Scene, pattern: OperationPattern, at: At) {
-        if scene.scenario.workload.is_none() {
+        let Some(workload) = &scene.scenario.workload else {
             return self.error(at, "this scenario has no clients", "add a `workload`");
-        }
+        };
         if let (Some(op_type), Some(model)) = (pattern.parts().0, scene.scenario.model)
             && ![OpType::Read, OpType::Write].contains(&op_type)
             && !model.op_types().contains(&op_type)
         {
+            let at = at.holding(op_type.name()).unwrap_or(at);
+            if model == refute_history::Model::Custom {
+                let names = workload.operations.keys().map(String::as_str);
+                self.known(at, "operation", op_type.name(), names);
+                return;
+            }
             let own = model.op_types().iter().map(|op_type| op_type.name());
             self.error(
-                at.holding(op_type.name()).unwrap_or(at),
+                at,
                 format!("the model `{model}` has no `{op_type}`"),
                 format!("its operations are {}", either(own)),
             );

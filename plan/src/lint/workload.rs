@@ -3,11 +3,12 @@
 use refute_history::{Model, OpType, OptionError};
 use serde_json::{Value, json};
 
+use super::operations::Inputs;
 use super::scenario::Scene;
 use super::{At, Extra, Linter};
 use crate::diagnostics::either;
 use crate::targets::Pick;
-use crate::{Member, Workload, limits};
+use crate::{Member, TemplateError, Templates, Workload, limits};
 
 impl Linter<'_> {
     pub(super) fn workload(&mut self, scene: &Scene) {
@@ -37,6 +38,7 @@ impl Linter<'_> {
         };
         self.mix(workload, model, at.key("ops"));
         self.keys_without_effect(workload, model, at);
+        let has_operations = self.operations(scene, workload, model, at);
         let Some(driver) = scene.driver else { return };
         if !driver.models.contains(&model) {
             let message = format!(
@@ -66,6 +68,10 @@ impl Linter<'_> {
             );
         }
         match catalogue.validate_driver(driver.name, &workload.options, model) {
+            // A mistake among the operations would be reported again for each template.
+            Ok(())
+                if model == Model::Custom
+                    && !(has_operations && self.served_operations(workload, at)) => {}
             Ok(()) => self.driver_templates(scene, workload, model, at.key("options")),
             Err(error) => self.option_error(
                 at.key("options"),
@@ -160,6 +166,12 @@ impl Linter<'_> {
             .keys()
             .filter(|op_type| !model.op_types().contains(op_type))
         {
+            if model == Model::Custom {
+                let (name, known) = (op_type.name(), workload.operations.keys());
+                let at = at.holding(name).map_or(at.key(name).name(), Into::into);
+                self.known(at, "operation", name, known.map(String::as_str));
+                continue;
+            }
             let hint = format!(
                 "write {}",
                 either(model.op_types().iter().map(|op_type| op_type.name()))
@@ -200,6 +212,8 @@ impl Linter<'_> {
             // A client's own command is rendered before it has any operation.
             let rendered = if key == "command" {
                 view.command(&template, &extra)
+            } else if model == Model::Custom && !key.starts_with("setup.") {
+                own_text(&view, workload, &key, &template, extra)
             } else {
                 extra.insert("op".to_owned(), made_up_operation(&key, model));
                 view.text(&template, &extra)
@@ -207,6 +221,43 @@ impl Linter<'_> {
             self.rendered(key.split('.').fold(options, At::key), rendered);
         }
     }
+}
+
+/// Renders a template for the own operation that its key names, or else for each.
+fn own_text(
+    view: &Templates,
+    workload: &Workload,
+    key: &str,
+    template: &str,
+    mut extra: Extra,
+) -> Result<String, TemplateError> {
+    let inputs = Inputs::of(workload);
+    let named = key
+        .strip_prefix("requests.")
+        .and_then(|rest| rest.split('.').next());
+    let names = workload.operations.keys();
+    for name in names.filter(|name| named.is_none_or(|named| named == *name)) {
+        let input = inputs.example(name);
+        let op = json!({"op_id": 1, "op_type": name, "key": null, "input": input, "idempotency_key": "i", "tenant": "t1"});
+        extra.insert("op".to_owned(), op);
+        let Err(error) = view.text(template, &extra) else {
+            continue;
+        };
+        // The example has a number where the real input may have anything.
+        let blamed = error.excerpt.as_deref().unwrap_or(template);
+        let goes_on =
+            |rest: &str| rest.starts_with(|next: char| next.is_alphanumeric() || next == '_');
+        let is_blamed = |part: &String| {
+            blamed
+                .split(part.as_str())
+                .skip(1)
+                .any(|rest| !goes_on(rest))
+        };
+        if !inputs.unknown_parts(name).iter().any(is_blamed) {
+            return Err(error);
+        }
+    }
+    Ok(String::new())
 }
 
 /// An operation of the type that the option's key names, as `requests.cas.url` does.

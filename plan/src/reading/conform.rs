@@ -5,6 +5,8 @@ use std::rc::Rc;
 
 use indexmap::IndexMap;
 use refute_history::units::{Percent, Period};
+use refute_history::{Model, OpType};
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -21,6 +23,7 @@ pub fn to_canonical(root: &YamlNode, diagnostics: &mut Diagnostics) -> Value {
         diagnostics,
         failures: 0,
         in_fault: false,
+        names_operations: false,
     };
     reader.value(
         root,
@@ -57,6 +60,8 @@ struct Conformer<'a> {
     failures: usize,
     /// Only the keys of a fault may be ranges.
     in_fault: bool,
+    /// The scenario has the model `custom`, so lint must say whether an operation exists.
+    names_operations: bool,
 }
 
 impl Conformer<'_> {
@@ -88,10 +93,21 @@ impl Conformer<'_> {
             }
             Some((_, Err(_))) | None => {}
         }
+        if first.definition == "Scenario" {
+            let model = node.get("model").and_then(YamlNode::text);
+            self.names_operations =
+                model.is_some_and(|it| it.eq_ignore_ascii_case(Model::Custom.name()));
+        }
         let before = self.failures;
         let value = self.one_of(node, &forms, key);
         if self.failures > before {
             return value;
+        }
+        if first.definition == "Mix"
+            && !self.names_operations
+            && let Ok(Err(error)) = Mix::deserialize(&value).map(|mix| mix.require_built_in())
+        {
+            return self.refuse(node, &error.to_string());
         }
         match check_meaning(first.definition, &value) {
             Ok(()) => value,
@@ -186,7 +202,11 @@ impl Conformer<'_> {
             let number = text.parse::<f64>().ok().filter(|number| number.is_finite());
             return form("number").and(number).map(Value::from);
         }
-        let words = words(forms);
+        let is_operation = forms.iter().any(|form| form.definition == "OpType");
+        let words = match is_operation && !self.names_operations {
+            true => OpType::ALL.iter().map(|known| known.name()).collect(),
+            false => words(forms),
+        };
         if words.is_empty() || words.contains(&text) {
             return Some(text.into());
         }
@@ -368,6 +388,7 @@ fn check_meaning(definition: &str, value: &Value) -> Result<(), serde_json::Erro
         // A strobe in full is a map, whose own keys have been checked.
         "Offset" if value.is_object() => Ok(()),
         "Offset" => parses::<Offset>(value),
+        "OpType" if value.is_string() => parses::<OpType>(value),
         "Period" => parses::<Period>(value),
         "Percent" => parses::<Percent>(value),
         "Rate" => parses::<Rate>(value),

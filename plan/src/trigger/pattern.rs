@@ -160,9 +160,10 @@ impl OperationPattern {
         op.outcome == outcome
             && match op_type {
                 None => true,
+                Some(wanted) if wanted.name() == op.op_type.name() => true,
                 Some(OpType::Write) => op.is_write(),
                 Some(OpType::Read) => !op.is_write(),
-                Some(other) => op.op_type == other,
+                Some(_) => false,
             }
     }
 }

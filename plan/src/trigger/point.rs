@@ -96,7 +96,8 @@ impl Trigger {
     pub fn for_operation(op: &Operation) -> Trigger {
         Trigger {
             operation: Some(OperationPattern::Ended {
-                op_type: Some(op.op_type),
+                // As a plan that names it would be read.
+                op_type: op.op_type.name().parse().ok(),
                 outcome: Some(op.outcome),
             }),
             ..Trigger::default()

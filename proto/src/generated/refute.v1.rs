@@ -278,6 +278,9 @@ pub struct Operation {
     pub tenant: ::core::option::Option<::prost::alloc::string::String>,
     #[prost(bool, tag = "15")]
     pub never_sent: bool,
+    /// Present for an operation of the model `custom`: whether it is a write.
+    #[prost(bool, optional, tag = "16")]
+    pub own_write: ::core::option::Option<bool>,
 }
 /// Nested message and enum types in `Operation`.
 pub mod operation {

@@ -27,7 +27,16 @@ pub fn varied(subject: &Subject<'_>, system: &System, rng: &mut Rng) -> Option<W
     if let Some(Rate(rate)) = load.rate.as_mut().filter(|_| rng.random_bool(0.5)) {
         *rate *= [0.75, 2.0, 4.0].choose(rng)?;
     }
-    if load.ops.is_empty() && system.op_types.len() > 1 && rng.random_bool(0.5) {
+    let is_custom = subject.scenario.model == Some(Model::Custom);
+    // The plan's author chose these weights, so they are only scaled. A generator has none.
+    if load.ops.is_empty() && load.generator.is_none() {
+        for operation in load.operations.values_mut() {
+            if rng.random_bool(1.0 / 3.0) {
+                operation.weight = Some(operation.weight() * 2.0);
+            }
+        }
+    }
+    if !is_custom && load.ops.is_empty() && system.op_types.len() > 1 && rng.random_bool(0.5) {
         // Writes keep the lead, since a fault must find something to lose.
         let weight = |op_type: refute_history::OpType| if op_type.is_write() { 3.0 } else { 1.0 };
         load.ops = system

@@ -15,6 +15,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
+pub(crate) use self::exec::GeneratorProgram;
 use crate::driver::{Driver, Request};
 use crate::generators::Shape;
 use crate::wire::Access;
@@ -36,6 +37,12 @@ pub fn find(name: &str) -> Option<&'static Entry> {
 
 type Built = Result<Arc<dyn Driver>, ClientError>;
 
+/// Operations of one's own, each with an example of its input where the plan shows its form.
+type Described<'a> = [(&'a str, Option<serde_json::Value>)];
+
+/// The operations that look like reads, or why the options do not fit the operations.
+type Served = Result<Vec<String>, OptionError>;
+
 pub struct Entry {
     pub name: &'static str,
     pub about: &'static str,
@@ -45,6 +52,8 @@ pub struct Entry {
     pub replays: bool,
     pub options_schema: fn() -> Schema,
     pub validate: fn(&Options, Model) -> Result<(), OptionError>,
+    #[doc(hidden)]
+    pub validate_operations: fn(&Options, &Described) -> Served,
     /// The options that are templates, each with its key.
     pub templates: fn(&Options) -> Vec<(String, String)>,
     build: fn(&LoadSpec, &Endpoint) -> Built,
@@ -61,6 +70,10 @@ trait Protocol: DeserializeOwned + JsonSchema {
 
     fn check(&self, _model: Model) -> Result<(), OptionError> {
         Ok(())
+    }
+
+    fn check_operations(&self, _operations: &Described) -> Served {
+        Ok(Vec::new())
     }
 
     fn templates(&self) -> Vec<(String, String)> {
@@ -80,6 +93,7 @@ impl Entry {
             replays: P::REPLAYS,
             options_schema: schema::<P>,
             validate: |options, model| validated::<P>(options, model).map(drop),
+            validate_operations: |options, all| parse::<P>(options)?.check_operations(all),
             templates: |options| parse::<P>(options).map_or(Vec::new(), |own| own.templates()),
             build: |spec, endpoint| {
                 let own = validated::<P>(&spec.options, spec.model).map_err(ClientError::new)?;
@@ -159,6 +173,28 @@ fn validated<P: Protocol>(options: &Options, model: Model) -> Result<P, OptionEr
         return Err(OptionError::new(key, message).hint("add `password_env`"));
     }
     Ok(own)
+}
+
+/// Requires that the option `key`, which has the entries `served`, has one for each operation.
+fn require_same_names<'a>(
+    key: &str,
+    served: impl Iterator<Item = &'a String> + Clone,
+    operations: &Described,
+) -> Result<(), OptionError> {
+    let names = || operations.iter().map(|(name, _)| *name);
+    if let Some(stray) = served.clone().find(|it| names().all(|name| name != *it)) {
+        let hint = match nearest(stray, names()) {
+            Some(meant) => format!("did you mean `{meant}`?"),
+            None => "add it to `operations`, or remove it".to_owned(),
+        };
+        let message = format!("`operations` has no `{stray}`");
+        return Err(OptionError::new(&format!("{key}.{stray}"), message).hint(hint));
+    }
+    match names().find(|name| served.clone().all(|it| it != name)) {
+        Some(name) => Err(OptionError::new(key, format!("`{key}` has no `{name}`"))
+            .hint("every operation of `operations` needs an entry there")),
+        None => Ok(()),
+    }
 }
 
 /// A request as a team's own client or template sees it.

@@ -24,6 +24,7 @@ pub(crate) fn usual_mix(model: Model) -> &'static [(OpType, f64)] {
         Model::Log => &[(Append, 4.0), (Read, 1.0)],
         Model::Membership => &[(Join, 1.0), (Leave, 1.0), (View, 2.0)],
         Model::ListAppend | Model::RwRegister => &[(Txn, 1.0)],
+        Model::Custom => &[],
     }
 }
 
@@ -37,6 +38,7 @@ struct Slot {
 pub(super) struct ClientRng {
     rng: ChaCha8Rng,
     values: Stripe,
+    unique_above: u64,
     mix: Vec<(OpType, f64)>,
     prefix: String,
     slots: Vec<Slot>,
@@ -50,9 +52,14 @@ impl ClientRng {
         client: u32,
         pool: KeyPool,
         distribution: KeyDistribution,
+        unique_above: u64,
     ) -> Result<ClientRng, ClientError> {
         let mut mix = spec.ops.clone();
-        mix.retain(|(op, weight)| *weight > 0.0 && spec.model.op_types().contains(op));
+        let belongs = |op: &OpType| match spec.model {
+            Model::Custom => op.own_kind().is_some(),
+            model => model.op_types().contains(op),
+        };
+        mix.retain(|(op, weight)| *weight > 0.0 && belongs(op));
         if mix.is_empty() {
             let message = format!("`ops` gives no operation of `{}` a weight", spec.model);
             return Err(ClientError::new(message));
@@ -71,6 +78,7 @@ impl ClientRng {
         Ok(ClientRng {
             rng,
             values: Stripe::new(spec, client),
+            unique_above,
             mix,
             prefix: spec.key_prefix.clone(),
             slots: slots.collect(),
@@ -89,7 +97,15 @@ impl ClientRng {
 
     /// A positive number that nobody else writes.
     pub fn unique(&mut self) -> i64 {
-        self.values.draw() as i64 + 1
+        (self.unique_above + self.values.draw()) as i64 + 1
+    }
+
+    pub fn highest_unique(&self) -> u64 {
+        self.unique_above + self.values.end()
+    }
+
+    pub fn between(&mut self, low: i64, high: i64) -> i64 {
+        self.rng.random_range(low..=high)
     }
 
     pub fn allows(&self, op_type: OpType) -> bool {

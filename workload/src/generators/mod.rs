@@ -4,11 +4,13 @@ mod client_rng;
 mod collections;
 mod key_pool;
 mod locks;
+mod own;
 mod read_first;
 mod registers;
 mod transactions;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Duration;
 
 use refute_history::units::Period;
@@ -20,6 +22,8 @@ use self::client_rng::ClientRng;
 pub(crate) use self::client_rng::usual_mix;
 use self::key_pool::KeyDistribution;
 pub(crate) use self::key_pool::KeyPool;
+pub use self::own::OwnLoad;
+pub(crate) use self::own::OwnOperations;
 use self::read_first::{ReadFirst, overwritten};
 use crate::cues::Caution;
 use crate::driver::{Request, Step, stored_name};
@@ -69,7 +73,7 @@ impl Shape {
             &[Model::ListAppend, Model::RwRegister],
         ),
         ("writes_per_key", &[Model::ListAppend, Model::RwRegister]),
-        ("key_distribution", Model::ALL),
+        ("key_distribution", Model::BUILT_IN),
     ];
 
     pub fn parse(options: &Options, model: Model) -> Result<Shape, OptionError> {
@@ -135,6 +139,8 @@ pub(crate) struct Script {
     rng: ClientRng,
     tenant: Option<String>,
     replays: Option<Replays>,
+    /// What a team's own program has chosen as the next operation.
+    pub supplied: Option<Request>,
     read_first: ReadFirst,
     /// How many keys are left alone, and how often the generator has spared what it wrote.
     spared: usize,
@@ -149,7 +155,13 @@ struct Replays {
 }
 
 impl Script {
-    pub fn new(spec: &LoadSpec, client: u32, keys: KeyPool) -> Result<Script, ClientError> {
+    pub fn new(
+        spec: &LoadSpec,
+        client: u32,
+        keys: KeyPool,
+        own: &Arc<OwnOperations>,
+    ) -> Result<Script, ClientError> {
+        let tenant = spec.tenant_of(client).map(str::to_owned);
         let shape = Shape::of(spec)?;
         let generator: Box<dyn Generator> = match spec.model {
             Model::Register | Model::Session => Box::<registers::Register>::default(),
@@ -164,6 +176,10 @@ impl Script {
             Model::Ledger => Box::new(transactions::Ledger::new(&shape)),
             Model::ListAppend => Box::new(transactions::Transactions::new(Step::APPEND, &shape)),
             Model::RwRegister => Box::new(transactions::Transactions::new(Step::WRITE, &shape)),
+            Model::Custom => Box::new(own::Own {
+                operations: own.clone(),
+                tenant: tenant.clone(),
+            }),
         };
         let replays = spec.replay.map(|share| Replays {
             share,
@@ -178,8 +194,10 @@ impl Script {
                 client,
                 keys,
                 shape.key_distribution.unwrap_or_default(),
+                own.unique_above,
             )?,
-            tenant: spec.tenant_of(client).map(str::to_owned),
+            tenant,
+            supplied: None,
             replays,
             read_first: ReadFirst::new(spec.model),
             spared: 0,
@@ -231,7 +249,8 @@ impl Script {
         if let Some(again) = self.replays.as_mut().and_then(Replays::due) {
             return again;
         }
-        let mut request = self.generator.next(&mut self.rng);
+        let supplied = self.supplied.take();
+        let mut request = supplied.unwrap_or_else(|| self.generator.next(&mut self.rng));
         request.tenant.clone_from(&self.tenant);
         if let (Some(replays), true) = (&mut self.replays, request.mutates()) {
             replays.enrol(&mut request, &mut self.rng);
@@ -242,6 +261,18 @@ impl Script {
     pub fn observe(&mut self, operation: &Operation) -> Option<Duration> {
         self.read_first.observe(operation);
         self.generator.observe(operation, &mut self.rng)
+    }
+
+    pub fn unique(&mut self) -> i64 {
+        self.rng.unique()
+    }
+
+    pub fn highest_unique(&self) -> u64 {
+        self.rng.highest_unique()
+    }
+
+    pub fn own_final_reads(&mut self, own: &OwnOperations, tenant: Option<&str>) -> Vec<Request> {
+        own.final_reads(tenant, &mut self.rng)
     }
 
     pub fn used_keys(&self) -> impl Iterator<Item = UsedKey> {
@@ -304,7 +335,7 @@ impl InitialAccounts {
 /// The kind of operation that shows what a key holds in the end. Locks hold nothing.
 pub(crate) fn final_op_type(model: Model) -> Option<OpType> {
     match model {
-        Model::Lock | Model::Lease => None,
+        Model::Lock | Model::Lease | Model::Custom => None,
         Model::Kv => Some(OpType::Get),
         Model::Queue => Some(OpType::Drain),
         Model::Membership => Some(OpType::View),

@@ -8,6 +8,9 @@ use crate::driver::{Request, Step};
 /// How much of a bad reply an error quotes.
 const EXCERPT_CHARS: usize = 120;
 
+/// A history may nest 64 deep, and its own records and later inputs add some levels.
+const MAX_NESTING: usize = 24;
+
 /// A number as a store kept it. Anything else stays text, for a checker to find that nobody wrote it.
 pub fn number(stored: &str) -> Value {
     stored.parse().map_or_else(|_| stored.into(), Value::Int)
@@ -91,6 +94,20 @@ fn echoes(request: &Request, output: &Value) -> bool {
     };
     request.steps().count() == Step::all(output).count()
         && request.steps().zip(Step::all(output)).all(same)
+}
+
+/// The value, with what nests too deep for a history's readers turned into its JSON text.
+pub fn storable(mut value: Value) -> Value {
+    fn cut(value: &mut Value, levels: usize) {
+        match value {
+            Value::List(_) | Value::Map(_) if levels == 0 => *value = value.to_string().into(),
+            Value::List(items) => items.iter_mut().for_each(|item| cut(item, levels - 1)),
+            Value::Map(pairs) => pairs.iter_mut().for_each(|(_, it)| cut(it, levels - 1)),
+            _ => {}
+        }
+    }
+    cut(&mut value, MAX_NESTING);
+    value
 }
 
 /// The start of a reply, on one line.

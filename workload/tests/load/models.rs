@@ -11,7 +11,8 @@ use crate::servers::Server;
 /// Gives the number of elements that the `set` load added.
 async fn serves_every_model(driver: &str, server: &Server) -> usize {
     let mut added = 0;
-    for &model in refute_workload::find(driver).unwrap().models {
+    let served = refute_workload::find(driver).unwrap().models.iter();
+    for &model in served.filter(|model| **model != Model::Custom) {
         let mut load = server.load(model);
         // Its only client belongs to the first, so the other's final reads must find nothing.
         load.spec.tenants = vec!["a 'b'.*".into(), "c".into()];

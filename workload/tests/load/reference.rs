@@ -112,7 +112,7 @@ impl Object {
                 *self.balances.entry(account("from")).or_default() -= amount;
                 *self.balances.entry(account("to")).or_default() += amount;
             }
-            (_, Renew | Release | Use | Txn) => {}
+            (_, Renew | Release | Use | Txn | Own(..)) => {}
         }
         Some(Value::Null)
     }

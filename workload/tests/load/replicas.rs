@@ -34,6 +34,7 @@ async fn a_postgres_standby_prepares_its_primary_and_gives_the_same_final_reads(
         ),
     );
     let models = refute_workload::find("postgres").unwrap().models.iter();
+    let models = models.filter(|model| **model != Model::Custom);
     // A drain is a write, and a lock has no final read.
     for &model in models.filter(|model| !matches!(model, Model::Queue | Model::Lock)) {
         let (writer, mut reader) = (primary.load(model), beside_the_replica(&primary, model));

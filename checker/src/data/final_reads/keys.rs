@@ -34,6 +34,10 @@ pub(super) struct FinalRead<'a> {
 }
 
 pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
+    // Nothing says what an operation of one's own should return, or that nodes should agree on it.
+    if subject.model == Model::Custom {
+        return Vec::new();
+    }
     let (mut keys, mut places) = (Vec::new(), FxHashMap::default());
     for op in subject.ops.iter().filter(|op| op.outcome != Outcome::Fail) {
         for access in op.accesses() {

@@ -48,7 +48,7 @@ pub(super) fn of<'a>(
             due.filter(|write| write.op.earliest() > overwritten_ts)
                 .collect()
         }
-        Model::Ledger | Model::Lock | Model::Lease => Vec::new(),
+        Model::Ledger | Model::Lock | Model::Lease | Model::Custom => Vec::new(),
     };
     Ok(missing.first().map(|first| Lack {
         read: *read,

@@ -271,6 +271,7 @@ impl Run {
                 (Read, Value::Null)
             }
             Model::Set => (Add, unique),
+            Model::Custom => unreachable!("own operations are not simulated"),
             Model::Log if reads => (Read, rng.random_range(0..=size).into()),
             Model::Log => (Append, unique),
             Model::Queue if reads => (Dequeue, Value::Null),

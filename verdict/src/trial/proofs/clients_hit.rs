@@ -1,6 +1,8 @@
 //! The fault hit what the clients use: a stopped node fell silent, and requests met any other fault.
 
-use refute_history::{ClientRoute, FaultRecord, Interval, Nanos, NodeChange, Operation, Outcome};
+use refute_history::{
+    ClientRoute, FaultRecord, Interval, Model, Nanos, NodeChange, Operation, Outcome,
+};
 use refute_plan::FaultKind;
 
 use super::{Measured, last_error};
@@ -165,7 +167,7 @@ fn requests_sent(
     };
     let route = facts.record.seen.client_route;
     // A lock that is held refuses everyone, and that is an answer.
-    let refuses = facts.scenario.model.is_some_and(|it| !it.has_final_reads());
+    let refuses = matches!(facts.scenario.model, Some(Model::Lock | Model::Lease));
     let is_unseen = route == Some(ClientRoute::Unseen) && !refuses;
     let is_unsent = |op: &Operation| {
         op.never_sent || is_unseen && op.outcome == Outcome::Fail && !op.is_mismatch()

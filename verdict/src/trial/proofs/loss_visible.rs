@@ -32,6 +32,9 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
                           keeps its total; test durability with the model `set` or `counter`";
             return Measured::Lacks(facts.too_weak(Blame::Harness, reason.to_owned()));
         }
+        Some(Model::Custom) => {
+            return Measured::not_needed("the checkers decide what shows a loss of own operations");
+        }
         Some(model) if model.overwrites() => {}
         _ => return Measured::not_needed("no write of this model hides an earlier one"),
     }

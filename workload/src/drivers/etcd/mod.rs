@@ -44,7 +44,7 @@ enum Reads {
 impl Protocol for Settings {
     const NAME: &str = "etcd";
     const ABOUT: &str = "etcd's v3 API: keys, transactions, locks and leases.";
-    const MODELS: &[Model] = Model::ALL;
+    const MODELS: &[Model] = Model::BUILT_IN;
     const FINDS_LEADER: bool = true;
 
     fn build(self, spec: &LoadSpec, endpoint: &Endpoint) -> Built {

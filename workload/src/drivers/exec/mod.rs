@@ -1,6 +1,7 @@
 //! A client in any language: one program for each client, and one JSON line each way.
 
 mod error_log;
+mod generator;
 mod program;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::json;
 
 use self::error_log::ErrorLog;
+pub(crate) use self::generator::GeneratorProgram;
 use self::program::Program;
 use super::{Built, Protocol, operation_json};
 use crate::driver::{Answer, Connection, Driver, OpError, Request};

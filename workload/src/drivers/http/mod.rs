@@ -10,6 +10,7 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use http::header::{CONTENT_TYPE, HOST};
 use http::{HeaderMap, HeaderName, HeaderValue, Response, StatusCode, Uri};
+use refute_history::redaction::CUT;
 use refute_history::{ClientRoute, Model, OpType, Options, Value};
 use serde_json::json;
 
@@ -23,6 +24,9 @@ use crate::wire::http_connection::HttpConnection;
 use crate::wire::values::{empty, excerpt, misshapen, needs_output};
 use crate::{ClientError, Endpoint, LoadSpec};
 use error::{RequestError, ResponseError};
+
+/// A reply may be a whole page, which would be stored with each operation.
+const LONGEST_UNASKED_TEXT_BYTES: usize = 1024;
 
 struct Http {
     settings: Settings,
@@ -186,6 +190,7 @@ fn pick(
     response: &Response<Bytes>,
 ) -> Result<Value, ResponseError> {
     let place = match call.output.as_deref() {
+        None if op_type.own_kind().is_some() => return Ok(whole_body(response.body())),
         None if !needs_output(model, op_type) => return Ok(Value::Null),
         place => place.unwrap_or_default(),
     };
@@ -203,6 +208,21 @@ fn pick(
     let found = body.pointer_mut(place).map(serde_json::Value::take);
     let found = found.ok_or_else(|| ResponseError::NothingAt(place.to_owned()))?;
     serde_json::from_value(found).map_err(ResponseError::Unreadable)
+}
+
+/// The output of an own operation whose request does not say where that is.
+fn whole_body(body: &[u8]) -> Value {
+    serde_json::from_slice(body).unwrap_or_else(|_| {
+        let text = String::from_utf8_lossy(body);
+        match text.trim() {
+            "" => Value::Null,
+            text if text.len() <= LONGEST_UNASKED_TEXT_BYTES => text.into(),
+            text => {
+                let start = &text[..text.floor_char_boundary(LONGEST_UNASKED_TEXT_BYTES)];
+                format!("{start}{CUT}").into()
+            }
+        }
+    })
 }
 
 struct Client {

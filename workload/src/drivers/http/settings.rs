@@ -7,14 +7,14 @@ use refute_history::{Model, OpType, OptionError};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::drivers::{Built, Protocol};
+use crate::drivers::{Built, Described, Protocol, Served, require_same_names};
 use crate::wire::Tls;
 use crate::{ClientError, Endpoint, LoadSpec};
 
 #[derive(Deserialize, JsonSchema)]
 pub(in crate::drivers) struct Settings {
     /// The request for each kind of operation.
-    requests: BTreeMap<OpType, Call>,
+    requests: BTreeMap<String, Call>,
     /// A request that is made for each key and tenant before the load.
     pub(super) setup: Option<Call>,
     /// Templates of headers for every request. One that comes out empty is left off.
@@ -117,7 +117,7 @@ fn header_flaw(headers: &BTreeMap<String, String>) -> Option<String> {
 impl Settings {
     pub(super) fn call(&self, op_type: OpType) -> Result<&Call, ClientError> {
         let missing = || ClientError::new(format!("`requests` has no `{op_type}`"));
-        self.requests.get(&op_type).ok_or_else(missing)
+        self.requests.get(op_type.name()).ok_or_else(missing)
     }
 }
 
@@ -133,19 +133,20 @@ impl Protocol for Settings {
             |key, flaw: Option<String>| flaw.map_or(Ok(()), |f| Err(OptionError::new(key, f)));
         let names: Vec<_> = model.op_types().iter().map(|op| op.name()).collect();
         let hint = format!("the operations of `{model}` are {}", names.join(", "));
+        let is_custom = model == Model::Custom;
         for (op_type, call) in &self.requests {
-            if !model.op_types().contains(op_type) {
+            if !is_custom && !names.contains(&op_type.as_str()) {
                 let message = format!("the model `{model}` has no operation `{op_type}`");
                 return Err(OptionError::new("requests", message).hint(hint));
             }
-            let flaw = call.flaw(*op_type == OpType::Cas);
+            let flaw = call.flaw(!is_custom && op_type == OpType::Cas.name());
             wrong(
                 "requests",
                 flaw.map(|flaw| format!("in `{op_type}`: {flaw}")),
             )?;
         }
         let last = crate::generators::final_op_type(model).unwrap_or(OpType::Acquire);
-        if !self.requests.contains_key(&last) {
+        if !is_custom && !self.requests.contains_key(last.name()) {
             let message = format!("`requests` has no `{last}`, which every trial sends");
             return Err(OptionError::new("requests", message).hint(hint));
         }
@@ -155,6 +156,13 @@ impl Protocol for Settings {
         )?;
         wrong("headers", header_flaw(&self.headers))?;
         wrong("headers_env", header_flaw(&self.headers_env))
+    }
+
+    fn check_operations(&self, operations: &Described) -> Served {
+        require_same_names("requests", self.requests.keys(), operations)?;
+        let reads = self.requests.iter();
+        let reads = reads.filter(|(_, call)| ["GET", "HEAD"].contains(&call.method().as_str()));
+        Ok(reads.map(|(name, _)| name.clone()).collect())
     }
 
     fn templates(&self) -> Vec<(String, String)> {

@@ -37,7 +37,7 @@ pub(super) struct Settings {
 impl Protocol for Settings {
     const NAME: &str = "redis";
     const ABOUT: &str = "Redis or Valkey, on the client's own node or found through Sentinel.";
-    const MODELS: &[Model] = Model::ALL;
+    const MODELS: &[Model] = Model::BUILT_IN;
     const FINDS_LEADER: bool = true;
 
     fn build(self, spec: &LoadSpec, endpoint: &Endpoint) -> Built {
