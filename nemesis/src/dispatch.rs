@@ -8,19 +8,20 @@ use crate::clock::Clock;
 use crate::disk::{Disk, DiskFault};
 use crate::family::Family;
 use crate::hold::Holds;
-use crate::network::{Network, NetworkFault};
+use crate::network::{Network, NetworkFault, ServiceFault, Services};
 use crate::resources::{ResourceFault, Resources};
 use crate::scripts::{Actions, ScriptFault, Scripts};
 use crate::signals::{SignalFault, Signals};
 
 /// Nodes are prepared in this order, and released in the reverse.
 pub(crate) const FAMILIES: &[&dyn Family] = &[
-    &Network, &Disk, &Resources, &Clock, &Signals, &Holds, &Scripts, &Actions,
+    &Network, &Services, &Disk, &Resources, &Clock, &Signals, &Holds, &Scripts, &Actions,
 ];
 
 /// A fault's keys, in the type of the family that carries it out.
 pub(crate) enum Mechanism<'a> {
     Network(NetworkFault<'a>),
+    Service(ServiceFault<'a>),
     Disk(DiskFault<'a>),
     Resources(ResourceFault<'a>),
     Clock(&'a faults::Clock),
@@ -42,6 +43,8 @@ impl Mechanism<'_> {
             FaultKind::Corrupt(keys) => Network(NetworkFault::Corrupt(keys)),
             FaultKind::Bandwidth(keys) => Network(NetworkFault::Bandwidth(keys)),
             FaultKind::Reset(keys) => Network(NetworkFault::Reset(keys)),
+            FaultKind::Http(keys) => Service(ServiceFault::Http(keys)),
+            FaultKind::DropReply(keys) => Service(ServiceFault::DropReply(keys)),
             FaultKind::Kill(keys) => Signals(SignalFault::Kill(keys)),
             FaultKind::Pause(keys) => Signals(SignalFault::Pause(keys)),
             FaultKind::Restart(keys) => Signals(SignalFault::Restart(keys)),
@@ -66,6 +69,7 @@ impl Mechanism<'_> {
 pub(crate) fn family_of(fault: &FaultKind) -> &'static dyn Family {
     match Mechanism::of(fault) {
         Mechanism::Network(_) => &Network,
+        Mechanism::Service(_) => &Services,
         Mechanism::Disk(_) => &Disk,
         Mechanism::Resources(_) => &Resources,
         Mechanism::Clock(_) => &Clock,

@@ -53,6 +53,11 @@ pub(crate) trait Preparation: Any + Send + Sync {
         Ok(())
     }
 
+    /// Runs when the node may have a new network namespace, as a container has after a restart.
+    fn after_move(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Takes in one of the node's programs, just before it execs.
     fn adopt(&self, _pid: i32) -> io::Result<()> {
         Ok(())

@@ -81,6 +81,9 @@ impl Nemesis {
             });
             made?;
         }
+        if faults.iter().any(|it| !it.proxied_ports().is_empty()) {
+            prepared.wake_if_stopped("proxy")?;
+        }
         Ok(prepared)
     }
 
@@ -132,6 +135,12 @@ impl Prepared {
         self.preparations().try_for_each(|part| part.before_load())
     }
 
+    /// Call it when the node may have a new network namespace.
+    #[doc(hidden)]
+    pub fn after_move(&self) -> Result<()> {
+        self.preparations().try_for_each(|part| part.after_move())
+    }
+
     /// Says which calls the trial's watches will name. Call it before the node starts.
     /// With none, the node gets no filter and the agent no thread.
     #[doc(hidden)]
@@ -140,10 +149,12 @@ impl Prepared {
             return Ok(());
         }
         self.calls.intercept(calls)?;
-        // Only this agent can answer the node's calls, so the watchdog wakes it if it is stopped.
-        let undo = self
-            .site("interception of calls", Some(MAX_CALL_STALL))
-            .undo;
+        self.wake_if_stopped("interception of calls")
+    }
+
+    /// The node now waits for this agent, so the watchdog wakes the agent if it is stopped.
+    fn wake_if_stopped(&mut self, reason: &str) -> Result<()> {
+        let undo = self.site(reason, Some(MAX_CALL_STALL)).undo;
         undo.record(Undo::Resume(Resume::of_this_agent(undo.label())?))?;
         self.parts.push(Part {
             preparation: None,

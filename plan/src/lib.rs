@@ -20,6 +20,7 @@ mod scenario;
 mod schedule;
 mod schema;
 mod selector;
+mod service_call;
 mod shapes;
 mod shorthand;
 mod system;
@@ -46,6 +47,7 @@ pub use scenario::*;
 pub use schema::schema;
 #[doc(hidden)]
 pub use selector::{AmbiguousSelector, ContainerSelector, PodSelector, SelectorKind};
+pub use service_call::ServiceCall;
 pub use system::*;
 pub use targets::{Resolved, TargetError};
 pub use templates::{TemplateError, Templates};

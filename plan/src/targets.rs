@@ -164,6 +164,7 @@ impl Fault {
         let name = |node: usize| members[node].name.clone();
         let is_partition = self.kind.partition().is_some();
         let peer = self.kind.facts().calls.and_then(|calls| calls.peer);
+        let peer = peer.or(self.kind.caller().map(str::to_owned));
         let called_peers = cluster.those(|member| {
             (peer.iter()).any(|peer| is_called(peer, &member.name, member.group.as_deref()))
         });

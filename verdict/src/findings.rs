@@ -89,7 +89,8 @@ fn severity(violation: &Violation, expected: bool) -> Severity {
 }
 
 fn trigger(scenario: &Scenario, control: Control) -> Trigger {
-    let of_fault = |kind: &FaultKind| match (kind.ends_servers(), kind.is_network()) {
+    let hits_messages = |kind: &FaultKind| kind.is_network() || !kind.proxied_ports().is_empty();
+    let of_fault = |kind: &FaultKind| match (kind.ends_servers(), hits_messages(kind)) {
         (true, _) => Trigger::Reboot,
         (false, true) => Trigger::MessageTiming,
         (false, false) => Trigger::FaultTiming,

@@ -11,6 +11,7 @@ mod netlink;
 mod packet;
 mod probe;
 mod queue;
+mod service;
 mod victim;
 mod worker;
 
@@ -25,6 +26,7 @@ use self::firewall::{Action, Backend, Place, Ruleset};
 pub(crate) use self::firewall::{RemoveRules, rules_in_place};
 use self::namespace::NamespaceId;
 use self::queue::Queue;
+pub(crate) use self::service::{ServiceFault, Services};
 use crate::family::{Family, Fault, FaultContext, Preparation};
 use crate::waiting::lock;
 use crate::{Error, Node, Result, UnmetNeed};

@@ -81,7 +81,8 @@ fn unmet_need(error: AttachError) -> Refusal {
 
 fn can_take(run: &Run, fault: &FaultKind) -> Result<(), AttachError> {
     let name = fault.name();
-    if fault.is_network() && run.is_on_host_network {
+    let has_rules = fault.is_network() || !fault.proxied_ports().is_empty();
+    if has_rules && run.is_on_host_network {
         return Err(AttachError::HostNetwork { fault: name });
     }
     let replaces_start = |command: &FaultCommand| matches!(command, FaultCommand::Start(..));

@@ -12,8 +12,14 @@ use crate::blocking;
 impl Session {
     /// Where the node is now. Its clients and probes follow it there.
     pub(super) async fn locate(&self) -> Result<Location, Refusal> {
-        let node = self.node.clone();
+        let (node, prepared) = (self.node.clone(), self.prepared.clone());
         let (namespace, location) = blocking(move || {
+            // A fault that needs what failed here tries again when it is armed, and says why.
+            if let Ok(Some(prepared)) = prepared.read().as_deref()
+                && let Err(error) = prepared.after_move()
+            {
+                tracing::debug!(node = node.name, %error, "cannot follow the node");
+            }
             let dir = node.data_dir().unwrap_or_default();
             let location = Location {
                 addresses: node.addresses(),

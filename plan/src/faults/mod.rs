@@ -10,9 +10,11 @@ mod cpu;
 mod delay;
 mod disk_full;
 mod disk_stall;
+mod drop_reply;
 mod duplicate;
 mod facts;
 mod hold;
+mod http;
 mod io_delay;
 mod io_error;
 mod key_lint;
@@ -38,6 +40,7 @@ pub use self::facts::{
     EXCUSED_EXIT_WINDOW, Excuse, FaultCommand, FaultFacts, HostResource, Links, Programs,
     StopSignal,
 };
+pub use self::http::HttpAction;
 pub use self::io_error::IoCall;
 pub use self::key_lint::KeyError;
 pub(crate) use self::key_lint::KeyLint;
@@ -108,6 +111,8 @@ kinds! {
     corrupt::Corrupt,
     bandwidth::Bandwidth,
     reset::Reset,
+    http::Http,
+    drop_reply::DropReply,
     kill::Kill,
     pause::Pause,
     restart::Restart,

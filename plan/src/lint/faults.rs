@@ -26,6 +26,7 @@ impl Linter<'_> {
                 self.fault_commands(scene, fault, at);
                 let peer = fault.kind.facts().calls.and_then(|calls| calls.peer);
                 self.peer(scene, peer.as_deref(), at.key("peer"));
+                self.peer(scene, fault.kind.caller(), at.key("from"));
             }
         }
         self.order_of_faults(scene);

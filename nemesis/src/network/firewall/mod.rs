@@ -116,6 +116,16 @@ impl RemoveRules {
         }
     }
 
+    /// For an nftables table that is no [`Ruleset`].
+    pub(super) fn of_table(namespace: NamespaceId, label: &str) -> RemoveRules {
+        RemoveRules {
+            namespace,
+            backend: Backend::Nftables,
+            label: label.to_owned(),
+            tables: Vec::new(),
+        }
+    }
+
     pub fn run(&self) -> Result<()> {
         let label = &self.label;
         let is_plain = label
@@ -141,6 +151,11 @@ impl fmt::Display for RemoveRules {
             Backend::Iptables => write!(f, "remove the iptables chains {}", self.label),
         }
     }
+}
+
+pub(super) fn run_nft(arguments: &[&str], script: &str, place: Place) -> Result<()> {
+    let nft = program::Waiting::start("nft", arguments, place)?;
+    nft.feed(script).finish().map(drop)
 }
 
 /// The tables and chains in a node's namespace whose names begin with `prefix`.

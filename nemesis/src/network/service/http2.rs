@@ -1,0 +1,319 @@
+//! Passes HTTP/2 without TLS, which is what gRPC uses, one stream at a time.
+//!
+//! Header compression ties all streams of a connection together. So this ends the protocol at both
+//! sides, and passes each stream's headers, data, trailers and resets on.
+
+use std::future::poll_fn;
+use std::io;
+use std::sync::Mutex;
+use std::task::Poll;
+
+use bytes::Bytes;
+use futures::stream::{FuturesUnordered, StreamExt};
+use h2::client::{ResponseFuture, SendRequest};
+use h2::server::SendResponse;
+use h2::{Reason, RecvStream, SendStream};
+use http::request::Parts;
+use http::{Request, Response};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
+use tokio::net::tcp::WriteHalf;
+use tokio::time::timeout;
+
+use super::http1::{COPY_TIMEOUT, MAX_COPY};
+use super::relay::{DRAIN_TIMEOUT, Inbox, Relay};
+use super::rules::{Action, Hit};
+use super::sockets::Baseline;
+use crate::waiting::lock;
+
+/// One stream that is not read must not hold up the others.
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 1 << 28;
+/// Callers that time out cancel many streams at once, which `h2` would take for an attack.
+const MAX_RESET_STREAMS: usize = 10_000;
+
+/// Unlike `REFUSED_STREAM`, it does not tell the caller that the server did nothing.
+const LOST: Reason = Reason::INTERNAL_ERROR;
+
+pub(super) fn begins_with_settings(bytes: &[u8]) -> bool {
+    matches!(bytes, [0, 0, length, 4, 0, 0, 0, 0, 0, ..] if length % 6 == 0)
+}
+
+/// One end's connection, beginning with what has been read from it already.
+fn rewound<'s, 'a>(
+    from: &'s mut Inbox<'a>,
+    to: &'s mut WriteHalf<'a>,
+) -> impl AsyncRead + AsyncWrite + Unpin {
+    let read = io::Cursor::new(from.bytes.split());
+    tokio::io::join(read.chain(&mut from.half), to)
+}
+
+impl Relay<'_> {
+    pub async fn pass_http2(&mut self) -> io::Result<()> {
+        if let Some((hit, before)) = self.pass_streams().await.map_err(io::Error::other)? {
+            self.drop_reply(hit, before.server_answered()).await;
+        }
+        Ok(())
+    }
+
+    /// Gives the hit that is to end the whole connection, if one comes.
+    async fn pass_streams(&mut self) -> Result<Option<(Hit, Baseline)>, h2::Error> {
+        let (server, mut upstream) = h2::client::Builder::new()
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_concurrent_reset_streams(MAX_RESET_STREAMS)
+            .enable_push(false)
+            .handshake(rewound(&mut self.from_server, &mut self.to_server))
+            .await?;
+        let mut downstream = h2::server::Builder::new()
+            .initial_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW)
+            .max_concurrent_reset_streams(MAX_RESET_STREAMS)
+            .max_pending_accept_reset_streams(MAX_RESET_STREAMS)
+            .handshake(rewound(&mut self.from_caller, &mut self.to_caller))
+            .await?;
+        let mut streams = FuturesUnordered::new();
+        let server_ended = loop {
+            tokio::select! {
+                biased;
+                Some(ended) = streams.next() => if let Some(cut) = ended {
+                    return Ok(Some(cut));
+                },
+                ended = &mut upstream => break ended,
+                accepted = downstream.accept() => {
+                    let Some((request, respond)) = accepted.transpose()? else {
+                        return Ok(None);
+                    };
+                    let line = (request.method().as_str(), request.uri().path());
+                    let hit = self.rules.hit(self.route, Some(line));
+                    let hit = hit.map(|hit| (hit, Baseline::take(self.caller, self.server)));
+                    streams.push(pass_stream(request, respond, server.clone(), hit));
+                }
+            }
+        };
+        // Answers that the server had sent still reach the caller, which opens no more streams here.
+        drop(upstream);
+        downstream.graceful_shutdown();
+        let finishing = async {
+            loop {
+                tokio::select! {
+                    Some(_) = streams.next() => {}
+                    accepted = downstream.accept() => match accepted {
+                        Some(Ok((_, mut respond))) => respond.send_reset(Reason::REFUSED_STREAM),
+                        Some(Err(_)) | None => break,
+                    },
+                }
+            }
+        };
+        let _ = timeout(DRAIN_TIMEOUT, finishing).await;
+        server_ended.map(|()| None)
+    }
+}
+
+/// A stream that one end broke off, with the reason that the other end is given.
+struct Broken(Reason);
+
+impl From<h2::Error> for Broken {
+    fn from(error: h2::Error) -> Broken {
+        let own = error.reason().filter(|_| error.is_reset());
+        // A server that goes away names the last stream that it took, and `h2` fails the later ones.
+        let is_refused = error.is_go_away() && error.is_remote();
+        let is_refused = is_refused && error.reason() == Some(Reason::NO_ERROR);
+        Broken(own.unwrap_or(if is_refused {
+            Reason::REFUSED_STREAM
+        } else {
+            LOST
+        }))
+    }
+}
+
+async fn pass_stream(
+    request: Request<RecvStream>,
+    mut respond: SendResponse<Bytes>,
+    server: SendRequest<Bytes>,
+    hit: Option<(Hit, Baseline)>,
+) -> Option<(Hit, Baseline)> {
+    let (head, mut body) = request.into_parts();
+    match hit
+        .as_ref()
+        .map(|(hit, before)| (hit.action(), hit, before))
+    {
+        Some((Action::Status(status), hit, before)) => {
+            let _ = respond.send_response(false_answer(&head, status), true);
+            // Dropping a request that has not ended would reset its stream.
+            let read = timeout(DRAIN_TIMEOUT, drain(&mut body));
+            let confirmed = async { hit.confirm_if(before.caller_acknowledges().await) };
+            let _ = tokio::join!(read, confirmed);
+        }
+        Some((Action::DropRequest, hit, before)) => {
+            respond.send_reset(LOST);
+            hit.confirm_if(before.caller_acknowledges().await);
+        }
+        _ => match forward(head, body, &mut respond, server, hit).await {
+            Ok(cut) => return cut,
+            Err(Broken(reason)) => respond.send_reset(reason),
+        },
+    }
+    None
+}
+
+async fn forward(
+    head: Parts,
+    mut body: RecvStream,
+    respond: &mut SendResponse<Bytes>,
+    server: SendRequest<Bytes>,
+    hit: Option<(Hit, Baseline)>,
+) -> Result<Option<(Hit, Baseline)>, Broken> {
+    let is_copied = (hit.as_ref()).is_some_and(|(hit, _)| hit.action() == Action::Duplicate);
+    let (is_empty, copied_head) = (body.is_end_stream(), is_copied.then(|| head.clone()));
+    let (answer, mut to_server) = send(server.clone(), head, is_empty).await?;
+    // It is set once the whole request has gone.
+    let copy = Mutex::new(is_empty.then(Vec::new));
+    let requests = async {
+        if !is_empty {
+            match pass_body(&mut body, &mut to_server, is_copied).await {
+                Ok(copied) => *lock(&copy) = copied,
+                Err(Broken(reason)) => to_server.send_reset(reason),
+            }
+        }
+        std::future::pending().await
+    };
+    let answers = async {
+        let cancelled = poll_fn(|context| respond.poll_reset(context));
+        let (head, mut body) = tokio::select! {
+            biased;
+            answer = answer => answer?.into_parts(),
+            _ = cancelled => return Ok(None),
+        };
+        if let Some((hit, before)) = hit.filter(|(hit, _)| hit.is_in_force()) {
+            match hit.action() {
+                Action::Delay(by) => {
+                    hit.hold(by).await;
+                    hit.confirm_if(before.server_answered());
+                }
+                // Some servers send their headers before they do the work.
+                action @ (Action::DropReply | Action::ResetBeforeReply) => {
+                    let _ = timeout(DRAIN_TIMEOUT, drain(&mut body)).await;
+                    if action == Action::ResetBeforeReply {
+                        return Ok(Some((hit, before)));
+                    }
+                    let before_reset = Baseline::take(before.caller, before.server);
+                    respond.send_reset(LOST);
+                    let is_reset = before_reset.caller_acknowledges().await;
+                    hit.confirm_if(before.server_answered() && is_reset);
+                    return Ok(None);
+                }
+                Action::Duplicate => {
+                    let before = Baseline::take(before.caller, before.server);
+                    let request = copied_head.zip(lock(&copy).take());
+                    if let Some((head, data)) = request {
+                        let sent = timeout(COPY_TIMEOUT, send_copy(server, head, data)).await;
+                        hit.confirm_if(matches!(sent, Ok(Ok(()))) && before.server_answered());
+                    }
+                }
+                Action::Status(_) | Action::DropRequest => {}
+            }
+        }
+        let is_empty = body.is_end_stream();
+        let mut to_caller = respond.send_response(Response::from_parts(head, ()), is_empty)?;
+        if !is_empty && let Err(Broken(reason)) = pass_body(&mut body, &mut to_caller, false).await
+        {
+            to_caller.send_reset(reason);
+        }
+        Ok(None)
+    };
+    tokio::select! {
+        biased;
+        never = requests => never,
+        ended = answers => ended,
+    }
+}
+
+async fn send(
+    server: SendRequest<Bytes>,
+    head: Parts,
+    is_empty: bool,
+) -> Result<(ResponseFuture, SendStream<Bytes>), Broken> {
+    let request = Request::from_parts(head, ());
+    let sent = async { server.ready().await?.send_request(request, is_empty) };
+    sent.await.map_err(|_| Broken(Reason::REFUSED_STREAM))
+}
+
+async fn send_copy(server: SendRequest<Bytes>, head: Parts, data: Vec<u8>) -> Result<(), Broken> {
+    let (answer, mut to_server) = send(server, head, false).await?;
+    to_server.send_data(data.into(), true)?;
+    let _ = timeout(DRAIN_TIMEOUT, drain(answer.await?.body_mut())).await;
+    Ok(())
+}
+
+/// Passes data and trailers on as fast as the other end takes them. Gives the data if `is_copied`,
+/// unless there is too much.
+async fn pass_body(
+    from: &mut RecvStream,
+    to: &mut SendStream<Bytes>,
+    is_copied: bool,
+) -> Result<Option<Vec<u8>>, Broken> {
+    let mut copy = is_copied.then(Vec::new);
+    loop {
+        let next = poll_fn(|context| match to.poll_reset(context) {
+            Poll::Ready(reset) => Poll::Ready(Err(reset.map_or_else(Broken::from, Broken))),
+            Poll::Pending => from.poll_data(context).map(|it| Ok(it.transpose()?)),
+        });
+        let Some(mut data) = next.await? else { break };
+        copy.iter_mut().for_each(|copy| copy.extend(&data));
+        copy.take_if(|copy| copy.len() > MAX_COPY);
+        while !data.is_empty() {
+            to.reserve_capacity(data.len());
+            while to.capacity() == 0 {
+                let granted = poll_fn(|context| to.poll_capacity(context)).await;
+                granted.ok_or(Broken(Reason::CANCEL))??;
+            }
+            let part = data.split_to(to.capacity().min(data.len()));
+            from.flow_control().release_capacity(part.len())?;
+            let is_last = data.is_empty() && from.is_end_stream();
+            to.send_data(part, is_last)?;
+            if is_last {
+                return Ok(copy);
+            }
+        }
+    }
+    match from.trailers().await? {
+        Some(trailers) => to.send_trailers(trailers)?,
+        None => to.send_data(Bytes::new(), true)?,
+    }
+    Ok(copy)
+}
+
+async fn drain(body: &mut RecvStream) {
+    while let Some(Ok(data)) = body.data().await {
+        let _ = body.flow_control().release_capacity(data.len());
+    }
+}
+
+/// A gRPC call gets the code that Google's APIs pair with the status.
+fn false_answer(request: &Parts, status: u16) -> Response<()> {
+    let content_type = request.headers.get(http::header::CONTENT_TYPE);
+    let is_grpc = content_type.is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"));
+    let code = match status {
+        400 => 3,
+        401 => 16,
+        403 => 7,
+        404 => 5,
+        408 | 504 => 4,
+        409 => 10,
+        412 => 9,
+        429 => 8,
+        499 => 1,
+        500 => 13,
+        501 => 12,
+        502 | 503 => 14,
+        _ => 2,
+    };
+    let answer = match is_grpc {
+        true => Response::builder()
+            .header(http::header::CONTENT_TYPE, "application/grpc")
+            .header("grpc-status", code)
+            .header("grpc-message", "injected by Refute"),
+        false => Response::builder().status(status),
+    };
+    answer.body(()).unwrap_or_default()
+}
