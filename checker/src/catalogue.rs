@@ -27,6 +27,10 @@ pub const CHECKERS: &[Entry] = &[
     crate::threshold::recovery::ENTRY,
     crate::threshold::latency::ENTRY,
     crate::threshold::availability::ENTRY,
+    // What a team says in its own words.
+    crate::invariant::ENTRY,
+    crate::assertions::log_lines::ENTRY,
+    crate::assertions::antithesis::ENTRY,
     crate::command::ENTRY,
 ];
 

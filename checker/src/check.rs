@@ -1,10 +1,12 @@
 //! What every checker is given, and what it answers.
 
+use std::collections::BTreeMap;
+
 use refute_history::{Model, Nanos, Observations, Operation, named_enum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Budget;
+use crate::{Budget, CanaryResult};
 
 /// One history, whole: failed and unknown operations included, in no promised order.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +31,11 @@ pub trait Checker: Send + Sync {
 
     /// Plants a plausible error in an `ok` operation that began after `after_ts`.
     fn plant(&self, subject: Subject<'_>, after_ts: Nanos) -> Option<Canary>;
+
+    /// In place of `plant`, for a checker that can only find its canary by trying several.
+    fn search_canary(&self, _subject: Subject<'_>, _budget: &Budget) -> Option<CanaryResult> {
+        None
+    }
 }
 
 named_enum! {
@@ -57,6 +64,9 @@ pub struct Check {
     pub rules_out: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub measures: Vec<Measure>,
+    /// Each assertion that some trial must reach, and whether this one did.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reached: BTreeMap<String, bool>,
 }
 
 impl Check {
@@ -73,6 +83,7 @@ impl Check {
             undecided: Vec::new(),
             rules_out: Vec::new(),
             measures: Vec::new(),
+            reached: BTreeMap::new(),
         }
     }
 

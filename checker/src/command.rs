@@ -3,6 +3,7 @@
 use refute_history::{
     Category, CheckerName, CommandCheck, Model, Nanos, OptionError, Options, parse_options,
 };
+use rustc_hash::FxHashSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -48,6 +49,24 @@ impl Command {
     }
 }
 
+/// The ids on each line such as `witness: 3, 17` or `{"witness": [3, 17]}`, each once.
+fn named_operations(output: &str) -> Vec<u64> {
+    #[derive(Deserialize)]
+    struct Named {
+        witness: Vec<u64>,
+    }
+    let of_line = |line: &str| match line.trim().strip_prefix("witness:") {
+        Some(ids) => (ids.split([',', ' ', '\t', '[', ']']))
+            .filter_map(|id| id.parse().ok())
+            .collect(),
+        None => serde_json::from_str(line).map_or(Vec::new(), |named: Named| named.witness),
+    };
+    let mut ids: Vec<u64> = output.lines().flat_map(of_line).collect();
+    let mut seen = FxHashSet::default();
+    ids.retain(|id| seen.insert(*id));
+    ids
+}
+
 impl Checker for Command {
     fn check(&self, subject: Subject<'_>, _: &Budget) -> Result<Check, Malformed> {
         let run = &self.run;
@@ -63,11 +82,16 @@ impl Checker for Command {
         Ok(match outcome.exit_code {
             _ if outcome.timed_out => Check::unknown(saying("ran out of time")),
             Some(0) => Check::of(Vec::new()),
-            Some(1) => Check::of(vec![Anomaly::new(
-                "rejected",
-                Vec::new(),
-                saying("rejected the history"),
-            )]),
+            Some(1) => {
+                let mut witness = named_operations(&outcome.output);
+                let known: FxHashSet<u64> = subject.ops.iter().map(|op| op.op_id).collect();
+                let mut told = saying("rejected the history");
+                if let Some(id) = witness.iter().find(|id| !known.contains(id)) {
+                    told += &format!(" (the history has no operation {id})");
+                }
+                witness.retain(|id| known.contains(id));
+                Check::of(vec![Anomaly::new("rejected", witness, told)])
+            }
             Some(3) => Check::unknown(saying("could not decide")),
             Some(code) => Check::unknown(saying(&format!(
                 "exited with {code}, which is none of 0, 1 and 3"
@@ -76,7 +100,7 @@ impl Checker for Command {
         })
     }
 
-    /// There is no witness to verify, only the record of the exit to compare.
+    /// Only the program knows what its witness shows, so only the record of its exit is compared.
     fn verify(&self, subject: Subject<'_>, _: &Anomaly, _: &Budget) -> Verification {
         match self
             .record(subject)

@@ -34,6 +34,9 @@ pub fn try_canary(
     after_ts: Nanos,
     budget: &Budget,
 ) -> CanaryResult {
+    if let Some(searched) = checker.search_canary(subject, budget) {
+        return searched;
+    }
     let Some(canary) = checker.plant(subject, after_ts) else {
         return CanaryResult {
             caught: false,

@@ -2,6 +2,7 @@
 //!
 //! Nothing here reads a file or a clock: a check is a function of its history and its budget.
 
+mod assertions;
 mod budget;
 mod catalogue;
 mod check;
@@ -9,6 +10,7 @@ mod command;
 mod data;
 mod entry;
 mod examine;
+mod invariant;
 mod isolation;
 mod linearizability;
 mod oracle;
@@ -25,4 +27,6 @@ pub use check::{
 pub use data::final_reads::{FinalReads, Progress};
 pub use entry::Entry;
 pub use examine::{CanaryResult, examine, try_canary};
+#[doc(hidden)]
+pub use invariant::Invariant;
 pub use refute_history::Need;

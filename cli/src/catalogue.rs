@@ -1,7 +1,9 @@
 //! Tells lint about the checkers and drivers that this binary has.
 
+use refute_checker::Invariant;
 use refute_history::{CheckerName, Model, OptionError, Options};
-use refute_plan::{Catalogue, CheckerFacts, DriverFacts, Linted, Vars};
+use refute_plan::{Catalogue, CheckerFacts, DriverFacts, Linted, Observer, Vars};
+use refute_workload::snapshots;
 
 /// The checker that runs a team's own program, which names anomalies as it likes.
 const OWN_CHECKER: CheckerName = CheckerName::Command;
@@ -61,6 +63,31 @@ impl Catalogue for BuiltIn {
 
     fn validate_checker(&self, name: &str, options: &Options) -> Result<(), OptionError> {
         refute_checker::find(name).map_or(Ok(()), |entry| (entry.build)(options).map(drop))
+    }
+
+    fn validate_tables(
+        &self,
+        name: &str,
+        options: &Options,
+        snapshots: &[String],
+    ) -> Result<(), OptionError> {
+        match CheckerName::named(name) {
+            Some(CheckerName::Invariant) => Invariant::of(options)?.validate(Some(snapshots)),
+            _ => Ok(()),
+        }
+    }
+
+    fn validate_observer(&self, observer: &Observer) -> Result<(), OptionError> {
+        match (
+            &observer.http,
+            &observer.sql,
+            observer.options.keys().next(),
+        ) {
+            (Some(_), ..) => snapshots::validate_http(&observer.options),
+            (_, Some(_), _) => snapshots::validate_sql(&observer.options),
+            (.., Some(key)) => Err(OptionError::new(key, format!("unknown option `{key}`"))),
+            _ => Ok(()),
+        }
     }
 
     fn validate_driver(

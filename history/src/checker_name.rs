@@ -26,6 +26,9 @@ named_enum! {
         Recovery = "recovery",
         Latency = "latency",
         Availability = "availability",
+        Invariant = "invariant",
+        LogLines = "log-lines",
+        Antithesis = "antithesis",
         Command = "command",
     }
 }

@@ -20,6 +20,8 @@ mod options;
 pub mod own;
 #[doc(hidden)]
 pub mod redaction;
+mod snapshot;
+mod table;
 pub mod text;
 mod trigger;
 pub mod units;
@@ -42,5 +44,7 @@ pub use observations::{
 pub use op_type::{NameError, OpKind, OpType, OwnName};
 pub use operation::{NEVER, Nanos, Operation, Outcome, RequestTags, Tally};
 pub use options::{OptionError, Options, nearest, parse_options};
+pub use snapshot::{LogLine, Logs, Snapshot, SnapshotError, SnapshotTime};
+pub use table::{Table, TableFormat};
 pub use trigger::{NearEvent, TriggerMatch, TriggerRecord};
 pub use value::{Float, Value};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Evidence, FaultType, Nanos, Side, TriggerRecord};
+use crate::{Evidence, FaultType, Logs, Nanos, Side, Snapshot, TriggerRecord};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -18,6 +18,12 @@ pub struct Observations {
     /// Taken only where a checker or a fault needs them.
     pub leaders: Vec<LeaderSample>,
     pub command_checks: Vec<CommandCheck>,
+    /// In the order in which they were taken. They are stored in a file of their own.
+    #[serde(skip)]
+    pub snapshots: Vec<Snapshot>,
+    /// Read from the nodes' log files, where a checker needs them.
+    #[serde(skip)]
+    pub logs: Option<Logs>,
     /// Only a file from elsewhere has another than the default, so it is never stored.
     #[serde(skip)]
     pub timeline: Timeline,

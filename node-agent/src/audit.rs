@@ -24,6 +24,7 @@ pub fn describe(request: &Request) -> Option<(&'static str, Value)> {
             json!({"fault": injection.fault, "for": injection.length}),
         ),
         Request::Watch { spec, .. } => ("watch", json!({"event": spec.event, "hold": spec.hold})),
+        Request::Observe(source) => ("observe", json!({"source": source})),
         Request::Close => ("close", json!({})),
         _ => return None,
     })

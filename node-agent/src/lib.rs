@@ -1,6 +1,7 @@
 //! The agent: dials the coordinator, enforces its policy, finds and supervises nodes.
 
 mod address;
+mod assertions;
 mod attach;
 mod audit;
 mod compat;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Component, Path};
 
+use refute_history::Options;
 use refute_history::units::Period;
 use refute_plan::{FaultKind, Place, Selector, Step, TextError, Workload};
 use refute_proto::{Opening, PlanDir, Refusal};
@@ -149,8 +150,23 @@ impl Policy {
         workload: &Workload,
         env: &BTreeMap<String, String>,
     ) -> Result<(), Refusal> {
+        self.allow_tls(&workload.options, env)?;
+        if workload.generator.is_some() {
+            self.allow_command("a workload's `generator`")?;
+        }
+        match workload.driver.as_str() {
+            "exec" => self.allow_command("the `exec` driver"),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn allow_tls(
+        &self,
+        options: &Options,
+        env: &BTreeMap<String, String>,
+    ) -> Result<(), Refusal> {
         // Any key of the host's would do, this agent's own included, and a plan says where it is shown.
-        let tls = match workload.options.get("tls") {
+        let tls = match options.get("tls") {
             Some(Value::Object(keys)) => keys.values().collect(),
             Some(Value::Array(in_order)) => in_order.iter().collect(),
             _ => Vec::new(),
@@ -159,13 +175,7 @@ impl Policy {
         if values.any(|value| !value.contains("-----BEGIN")) {
             self.allow_command("a file of this host's in `tls`, in place of PEM text")?;
         }
-        if workload.generator.is_some() {
-            self.allow_command("a workload's `generator`")?;
-        }
-        match workload.driver.as_str() {
-            "exec" => self.allow_command("the `exec` driver"),
-            _ => Ok(()),
-        }
+        Ok(())
     }
 
     pub(crate) fn allow_fault(&self, fault: &FaultKind, length: Period) -> Result<(), Refusal> {

@@ -37,19 +37,27 @@ pub struct Shell<'a> {
 impl Shell<'_> {
     /// Blocks. What the command leaves running in the background is not waited for.
     pub fn run(&self, script: &str) -> CommandOutcome {
-        let outcome = self.try_run(script).unwrap_or_else(|cause| CommandOutcome {
-            output: format!("cannot run the command: {cause}"),
-            ..CommandOutcome::default()
-        });
+        self.run_into(script, None)
+    }
+
+    /// Sends the standard output to a file of its own, and stops the command past that many bytes.
+    pub(crate) fn run_into(&self, script: &str, stdout: Option<(&File, u64)>) -> CommandOutcome {
+        let outcome = self
+            .try_run(script, stdout)
+            .unwrap_or_else(|cause| CommandOutcome {
+                output: format!("cannot run the command: {cause}"),
+                ..CommandOutcome::default()
+            });
         CommandOutcome {
             command: script.to_owned(),
             ..outcome
         }
     }
 
-    fn try_run(&self, script: &str) -> io::Result<CommandOutcome> {
+    fn try_run(&self, script: &str, stdout: Option<(&File, u64)>) -> io::Result<CommandOutcome> {
         // A pipe would stay open for as long as a daemon that the command started.
         let output = tempfile::tempfile()?;
+        let (stdout, limit) = stdout.unwrap_or((&output, MAX_OUTPUT_BYTES));
         let mut words = self
             .prefix
             .iter()
@@ -61,7 +69,7 @@ impl Shell<'_> {
             .envs(self.env)
             .process_group(0)
             .stdin(Stdio::null())
-            .stdout(output.try_clone()?)
+            .stdout(stdout.try_clone()?)
             .stderr(output.try_clone()?)
             .spawn()?;
         let (process, started) = (Process::open(child.id() as i32)?, Instant::now());
@@ -70,8 +78,9 @@ impl Shell<'_> {
         let mut timed_out = false;
         while !process.exits_within(STOP_CHECK) {
             timed_out = started.elapsed() > self.timeout;
-            if timed_out || self.stop.is_cancelled() || output.metadata()?.len() > MAX_OUTPUT_BYTES
-            {
+            let is_flood =
+                output.metadata()?.len() > MAX_OUTPUT_BYTES || stdout.metadata()?.len() > limit;
+            if timed_out || self.stop.is_cancelled() || is_flood {
                 // The leader is not yet reaped, so the group's id is still ours.
                 killpg(Pid::from_raw(process.pid()), Signal::SIGKILL)?;
                 break;

@@ -13,6 +13,7 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use refute_history::Logs;
 use refute_proto::{Content, MAX_MESSAGE_BYTES, Recorded, clock};
 use tokio::sync::Notify;
 use tokio::task::spawn_blocking;
@@ -47,6 +48,8 @@ struct Ring {
     closed: bool,
     /// Whether it has been full since it was last empty.
     filled: bool,
+    /// The sessions whose logs say that lines were dropped since it was last empty.
+    marked: Vec<String>,
 }
 
 impl Ring {
@@ -90,6 +93,7 @@ impl Spool {
         if ring.starts.is_empty() {
             // Starting over keeps the file as small as the backlog has ever been.
             (ring.end, ring.filled) = (0, false);
+            ring.marked.clear();
             // One operation, such as a final read, may be larger than the spool. It then goes alone.
             ring.room = self.bulk_bytes.max(entry.len() as u64);
         }
@@ -230,7 +234,15 @@ impl Reporter {
     fn log_at(&self, at_ns: refute_history::Nanos, lines: &[u8]) {
         let lines = lines.to_vec();
         let entry = self.encode(Content::TimedLog { at_ns, lines }).encode();
-        let _ = self.spool.try_push(&entry, 0);
+        if self.spool.try_push(&entry, 0).is_ok()
+            || lock(&self.spool.ring).marked.contains(&self.session)
+        {
+            return;
+        }
+        // A checker of logs must not take a gap for silence.
+        lock(&self.spool.ring).marked.push(self.session.clone());
+        let lines = format!("{}\n", Logs::DROPPED).into_bytes();
+        self.event(Content::TimedLog { at_ns, lines });
     }
 
     /// Blocks.

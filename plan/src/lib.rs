@@ -13,6 +13,7 @@ pub mod faults;
 mod injection;
 pub mod limits;
 mod lint;
+mod observe;
 mod quantities;
 mod ranges;
 mod reading;
@@ -39,6 +40,7 @@ pub use faults::EXCUSED_EXIT_WINDOW;
 pub use faults::{FaultKind, IoCall, PartitionMode, Shape, Strobe};
 pub use injection::*;
 pub use lint::{Catalogue, CheckerFacts, DriverFacts, Linted, lint};
+pub use observe::Observer;
 pub use quantities::*;
 #[doc(hidden)]
 pub use ranges::Ranges;

@@ -95,6 +95,13 @@ impl Scenario {
         self.uses_of(checker).next().is_some()
     }
 
+    /// Each is also the name of the anomaly that the invariant reports.
+    #[doc(hidden)]
+    pub fn invariant_names(&self) -> impl Iterator<Item = String> + use<> {
+        let each = self.uses_of(CheckerName::Invariant);
+        each.filter_map(|options| Some(options.get("name")?.as_str()?.to_owned()))
+    }
+
     /// The model's default checker, if no checker of [`Scenario::checker_options`] checks data.
     ///
     /// It runs with no options. What it finds counts in version 2, and is a note in version 1.

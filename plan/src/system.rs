@@ -6,6 +6,7 @@ use refute_history::units::Period;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::Observer;
 use crate::shorthand::absent;
 
 /// The keys of `system`, as written. A group and a scenario's override have the same keys.
@@ -48,6 +49,9 @@ pub struct System {
     /// Exits 0 on the leader, for systems whose driver cannot tell.
     #[serde(default, skip_serializing_if = "absent")]
     pub leader: Option<Step>,
+    /// Named snapshots of the living system, which invariants query as tables.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub observe: Option<IndexMap<String, Observer>>,
     /// Files beside the plan that are shipped to remote agents' `plan.dir`.
     #[serde(default, skip_serializing_if = "absent")]
     pub files: Option<Vec<String>>,

@@ -1,13 +1,14 @@
 //! One trial, with every default and override settled.
 
+use indexmap::IndexMap;
 use refute_history::Category;
 use refute_history::units::Period;
 use serde::{Deserialize, Serialize};
 
 use crate::chance::{DEFAULT_SEEDS, Draws};
 use crate::{
-    Nodes, Plan, Ready, RunsOn, Scenario, Seeds, Selector, Settle, Start, Step, System, Vars,
-    limits,
+    Nodes, Observer, Plan, Ready, RunsOn, Scenario, Seeds, Selector, Settle, Start, Step, System,
+    Vars, limits,
 };
 
 refute_history::named_enum! {
@@ -114,6 +115,8 @@ pub struct SystemSpec {
     pub up: Option<Step>,
     pub init: Option<Step>,
     pub down: Option<Step>,
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub observe: IndexMap<String, Observer>,
     pub files: Vec<String>,
     pub env: Vec<String>,
 }
@@ -209,7 +212,7 @@ impl Plan {
 }
 
 impl System {
-    /// These keys, and `base`'s where they are not set. Groups are laid over their namesakes.
+    /// These keys, and `base`'s where they are not set. Groups and snapshots go by their names.
     fn over(self, base: &System) -> System {
         let base = base.clone();
         let (nodes, groups) = match (self.nodes, self.groups) {
@@ -237,6 +240,8 @@ impl System {
             ready: self.ready.or(base.ready),
             settle: self.settle.or(base.settle),
             leader: self.leader.or(base.leader),
+            observe: ([base.observe, self.observe].into_iter().flatten())
+                .reduce(|base, own| base.into_iter().chain(own).collect()),
             files: self.files.or(base.files),
             env: self.env.or(base.env),
         }
@@ -268,6 +273,7 @@ impl System {
             up: self.up,
             init: self.init,
             down: self.down,
+            observe: self.observe.unwrap_or_default(),
             files,
             env,
         }

@@ -17,6 +17,7 @@ mod operators_server;
 mod recorded;
 mod requests;
 mod shipped;
+mod snapshots;
 mod socket;
 mod stored_authority;
 pub mod trace;
@@ -42,6 +43,8 @@ pub use operators_server::OperatorGate;
 pub use recorded::{Content, Entry, OperatorCall, Recorded};
 pub use requests::*;
 pub use shipped::{stays_inside, unpack};
+#[doc(hidden)]
+pub use snapshots::{Capture, Captured, SnapshotSource};
 pub use socket::{Address, AddressError, Dial, Listen, Socket};
 pub use stored_authority::StoredAuthority;
 pub use transport::serve;

@@ -9,7 +9,7 @@ use refute_history::{Call, ClientRoute, CommandOutcome, Interval, Model, Nanos};
 use refute_plan::{FaultKind, GroupSpec, Injection, Member, Selector, Step, Vars, Workload};
 use serde::{Deserialize, Serialize};
 
-use crate::{Gate, WatchSpec};
+use crate::{Gate, SnapshotSource, WatchSpec};
 
 /// How often a coordinator renews leases. Many renewals fit in a lease, so a few may be lost.
 pub const HEARTBEAT: Duration = Duration::from_millis(250);
@@ -127,6 +127,8 @@ pub enum Request {
         keys: Vec<UsedKey>,
         deadline: Period,
     },
+    /// Answers [`Captured`](crate::Captured).
+    Observe(SnapshotSource),
     /// Ends the clients. Answers [`Health`].
     EndRound,
     /// Makes every call in progress end as soon as it can, lifting the faults.
@@ -153,7 +155,7 @@ impl Request {
     pub(crate) fn is_polled(&self) -> bool {
         matches!(
             self,
-            Request::IsLeader | Request::Locate | Request::ExtendLoad { .. }
+            Request::IsLeader | Request::Locate | Request::Observe(_) | Request::ExtendLoad { .. }
         )
     }
 
@@ -191,6 +193,9 @@ pub struct Opening {
     pub workload: Option<Workload>,
     /// Whether the node will be asked to run a command that is not in its group.
     pub runs_commands: bool,
+    /// Whether its programs are to be told where an Antithesis SDK writes its assertions.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub collects_assertions: bool,
     pub plan_dir: PlanDir,
     pub trial_id: String,
     pub seed: u64,
@@ -216,7 +221,7 @@ pub struct ShippedFile {
     pub content: Vec<u8>,
 }
 
-mod base64_text {
+pub(crate) mod base64_text {
     use base64::prelude::{BASE64_STANDARD, Engine};
     use serde::{Deserialize, Deserializer, Serializer};
 

@@ -5,6 +5,7 @@
 
 mod as_run;
 mod assignment;
+mod awaited;
 mod catch_up;
 mod claims;
 mod compare;
@@ -29,6 +30,8 @@ mod trials;
 mod words;
 
 pub use assignment::{planned_seeds, planned_trials};
+#[doc(hidden)]
+pub use awaited::Awaited;
 #[doc(hidden)]
 pub use catch_up::CatchUp;
 pub use compare::*;

@@ -85,6 +85,12 @@ pub struct TrialObservations {
     /// The plan's other commands that ran to their end.
     pub steps: Vec<StepRecord>,
     pub logs: Vec<LogRecord>,
+    /// Where a checker reads the logs: the time up to which they count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub logs_until_ts: Option<Nanos>,
+    /// The file that holds the snapshots of `observations`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshots: Option<StoredFile>,
     pub hosts: Vec<HostHealth>,
     /// The operations that `rate` called for and no client was free to send.
     pub unsent_ops: u64,

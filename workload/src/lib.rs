@@ -12,6 +12,8 @@ mod endpoint;
 mod generators;
 mod recorder;
 mod schedule;
+#[doc(hidden)]
+pub mod snapshots;
 mod spec;
 mod wire;
 mod worker;

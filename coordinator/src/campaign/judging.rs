@@ -62,6 +62,11 @@ impl Judge<'_> {
         };
         let ops = read(trial.record.history.as_ref());
         let reread = read(trial.record.reread.as_ref().map(|reread| &reread.history));
+        let seen = &mut record.seen;
+        if let Some(file) = &seen.snapshots {
+            seen.observations.snapshots = self.directory.snapshots(file)?;
+        }
+        seen.observations.logs = (seen.logs_until_ts).map(|ts| self.directory.logs(&seen.logs, ts));
         let histories = Histories {
             ops: &ops,
             reread: &reread,

@@ -95,6 +95,9 @@ impl Recorder {
         let cancel = self.cancel.clone();
         let work = blocking(move || {
             stored.record.history = directory.seal_history(&place.history)?;
+            let seen = &mut stored.record.seen;
+            let snapshots = std::mem::take(&mut seen.observations.snapshots);
+            seen.snapshots = directory.write_snapshots(&stored.name, &snapshots)?;
             directory.write_trial(&stored)?;
             let judge = Judge {
                 directory: &directory,

@@ -3,6 +3,7 @@
 mod files;
 mod ledger;
 mod metrics;
+mod observed;
 mod reports;
 mod soak;
 mod trials;
@@ -17,6 +18,7 @@ use refute_search::Ledger;
 use refute_verdict::{RESULT_FORMAT, RUN_FORMAT, RunRecord, RunResult};
 
 pub(crate) use files::{sha256, slug};
+pub(crate) use observed::{LOG_CUT, read_logs};
 pub(crate) use trials::StoredTrial;
 
 use crate::error::CampaignError;

@@ -101,8 +101,10 @@ impl RunDirectory {
 
     /// Refuses a history that is not the one that was recorded.
     pub fn verify(&self, trials: &[StoredTrial]) -> Result<(), CampaignError> {
-        let mut histories = trials.iter().flat_map(|trial| trial.record.histories());
-        histories.try_for_each(|history| self.verify_one(history))
+        let mut files = trials
+            .iter()
+            .flat_map(|trial| trial.record.histories().chain(&trial.record.seen.snapshots));
+        files.try_for_each(|history| self.verify_one(history))
     }
 
     fn verify_one(&self, history: &StoredFile) -> Result<(), CampaignError> {
@@ -229,7 +231,8 @@ impl RunDirectory {
             copy(&files::inside(&from.root, old)?, &target)
                 .map_err(CampaignError::writing(&target))?;
         }
-        let history = record.history.iter_mut().map(|history| &mut history.path);
+        let history = (record.history.iter_mut().chain(&mut record.seen.snapshots))
+            .map(|history| &mut history.path);
         for path in history.chain(record.seen.logs.iter_mut().map(|log| &mut log.path)) {
             let mut moved = moves
                 .iter()

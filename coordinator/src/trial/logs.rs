@@ -9,6 +9,7 @@ use refute_history::Nanos;
 use refute_verdict::{LogRecord, ProblemKind, TrialObservations};
 
 use crate::TrialPlace;
+use crate::run_directory::LOG_CUT;
 
 /// For one node in one round. What follows is still searched, and its last lines are kept.
 const MAX_LOG_BYTES: usize = 16 << 20;
@@ -123,11 +124,7 @@ impl NodeLog {
             self.written += text.len();
             self.file.write_all(text.as_bytes())?;
             if self.written > MAX_LOG_BYTES {
-                writeln!(
-                    self.file,
-                    "[the log is cut here, at {} MiB]",
-                    MAX_LOG_BYTES >> 20
-                )?;
+                writeln!(self.file, "{LOG_CUT}, at {} MiB]", MAX_LOG_BYTES >> 20)?;
             }
         }
         Ok(())

@@ -21,6 +21,7 @@ mod recording;
 mod round;
 mod secrets;
 pub(crate) mod shipping;
+mod snapshots;
 mod start;
 mod steps;
 mod survey;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use refute_history::units::Period;
 use refute_plan::{FaultKind, Place, Step, TrialSpec};
 use refute_proto::{Opening, PlanDir};
+use refute_verdict::Awaited;
 
 use super::placement::Placement;
 use crate::TrialPlace;
@@ -54,6 +55,7 @@ pub(super) fn opening(
         longest_hold,
         workload: spec.scenario.workload.clone(),
         runs_commands: index == 0 && all.iter().any(runs_commands),
+        collects_assertions: (all.iter()).any(|spec| Awaited::of(&spec.scenario).needs_assertions),
         plan_dir,
         trial_id: place.id.clone(),
         seed: spec.seed,

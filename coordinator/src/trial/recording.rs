@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, BufWriter, Write};
+use std::path::PathBuf;
 use std::sync::Mutex;
 
 use refute_history::formats::{self, ReadOptions, write_jsonl};
@@ -199,20 +200,31 @@ impl Recording {
         lock(&self.state).nodes[node].last_final_failed
     }
 
-    /// Puts the history so far to [`CatchUp::keys_to_reread`]. One that cannot be read is left for
-    /// its judge to report.
-    pub async fn keys_to_reread(&self, catch_up: &CatchUp) -> Option<(Vec<Value>, Nanos)> {
+    /// Hands the history so far to `work`, on a thread that may block. One that cannot be read is
+    /// left for its judge to report.
+    pub async fn with_history<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(Vec<Operation>) -> Option<T> + Send + 'static,
+    ) -> Option<T> {
         let path = {
             let mut state = lock(&self.state);
             state.history.as_mut()?.flush().ok()?;
             state.place.run_dir.join(&state.place.history)
         };
-        let catch_up = catch_up.clone();
-        let judging = tokio::task::spawn_blocking(move || {
+        let reading = tokio::task::spawn_blocking(move || {
             let file = BufReader::new(File::open(path).ok()?);
-            catch_up.keys_to_reread(&formats::read(file, &ReadOptions::default()).ok()?.ops)
+            work(formats::read(file, &ReadOptions::default()).ok()?.ops)
         });
-        judging.await.ok()?
+        reading.await.ok()?
+    }
+
+    pub async fn keys_to_reread(&self, catch_up: &CatchUp) -> Option<(Vec<Value>, Nanos)> {
+        let catch_up = catch_up.clone();
+        (self.with_history(move |ops| catch_up.keys_to_reread(&ops))).await
+    }
+
+    pub fn run_dir(&self) -> PathBuf {
+        lock(&self.state).place.run_dir.clone()
     }
 
     /// Closes the history, so that it can be read.

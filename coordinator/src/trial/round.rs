@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use refute_history::units::Period;
-use refute_history::{CheckerName, Interval, Nanos};
+use refute_history::{CheckerName, Interval, Nanos, Snapshot};
 use refute_plan::{Place, Step, TrialSpec};
 use refute_proto::{Health, Loaded, Request, UsedKey, clock};
 use refute_verdict::{ClientCrashes, HostHealth, Problem, ProblemKind, Program, REREAD_REACH};
@@ -32,7 +32,7 @@ pub(super) struct RunningRound<'a> {
     /// One for each node.
     pub timelines: Vec<ClockMapping>,
     /// The start of the load, on the coordinator's clock.
-    origin: Nanos,
+    pub origin: Nanos,
     pub load_end: LoadEnd,
     pub load_over: CancellationToken,
     /// One for each of the schedule's injections.
@@ -59,17 +59,14 @@ impl System {
         reread: Option<usize>,
     ) {
         self.recording.begin_round(place);
-        let connected = self
-            .notes
-            .broken
-            .run_until_cancelled(self.connect(spec, place))
-            .await;
-        if connected
-            .and_then(|connected| self.notes.keep(connected))
-            .is_none()
-        {
+        let connecting = async {
+            self.connect(spec, place).await?;
+            self.observe_before_load(spec).await
+        };
+        let connected = self.notes.broken.run_until_cancelled(connecting).await;
+        let Some(mut before) = connected.and_then(|connected| self.notes.keep(connected)) else {
             return;
-        }
+        };
         let agents: Vec<_> = self.nodes.iter().map(|node| node.agent.clone()).collect();
         let origin = clock::now()
             + STARTING_TIME
@@ -94,6 +91,10 @@ impl System {
             }),
         };
         self.recording.set_timelines(&round.timelines);
+        for Snapshot { taken, .. } in &mut before {
+            (taken.from_ts, taken.to_ts) = (taken.from_ts - origin, taken.to_ts - origin);
+        }
+        round.keep_snapshots(before);
         let earlier = reread.and_then(|round| self.used_keys.get(&round));
         let keys = self
             .abortable(round.run(earlier.map_or(&[], Vec::as_slice)))
@@ -148,6 +149,7 @@ impl RunningRound<'_> {
         notes.edit(|seen| seen.reread_keys = earlier_keys.len() as u64);
         self.final_reads([&keys, earlier_keys].concat(), &settled)
             .await;
+        self.observe_at_end().await;
         // A node may catch up only as it is read.
         self.end_survey(survey).await;
         join_all(
@@ -204,7 +206,7 @@ impl RunningRound<'_> {
                 }
             }
         };
-        tokio::join!(sampling, telling).1
+        tokio::join!(sampling, self.sample_snapshots(), telling).2
     }
 
     async fn load(&self) {

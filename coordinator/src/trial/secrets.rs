@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use refute_history::redaction::Redactor;
-use refute_history::{CommandOutcome, Operation, Value};
+use refute_history::{CommandOutcome, Operation, SnapshotError, Table, Value};
 use refute_verdict::TrialObservations;
 
 /// A value this long is in no history by chance.
@@ -65,6 +65,20 @@ impl Secrets {
             for tag in tags.tenant.iter_mut().chain(&mut tags.idempotency_key) {
                 *tag = self.in_data.redact_distinctly(tag).into_owned();
             }
+        }
+    }
+
+    pub fn redact_table(&self, table: &mut Result<Table, SnapshotError>) {
+        match table {
+            Ok(_) if self.in_data.secrets().is_empty() => {}
+            Ok(Table { columns, rows }) => {
+                for name in columns {
+                    *name = self.in_data.redact_distinctly(name).into_owned();
+                }
+                (rows.iter_mut().flatten()).for_each(|cell| self.redact_value(cell));
+            }
+            Err(SnapshotError::Failed(said) | SnapshotError::Malformed(said)) => self.redact(said),
+            Err(_) => {}
         }
     }
 

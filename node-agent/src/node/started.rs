@@ -11,14 +11,16 @@ use refute_nemesis::{Process, ProcessId};
 
 use super::program::{Launch, Program};
 use super::{Adopt, Instance};
-use crate::lock;
 use crate::spool::Reporter;
+use crate::{assertions, lock};
 
 pub struct Started {
     pub binary: PathBuf,
     pub addresses: Vec<IpAddr>,
     pub dir: PathBuf,
     pub env: BTreeMap<String, String>,
+    /// Where its programs write their assertions, if a checker reads them.
+    pub assertions: Option<PathBuf>,
     pub reporter: Reporter,
     pub slots: Mutex<Vec<Slot>>,
 }
@@ -102,16 +104,21 @@ impl Instance for Started {
                 }),
             }
         }
-        let launch = Launch {
-            binary: &self.binary,
-            dir: &self.dir,
-            env: &self.env,
-            reporter: &self.reporter,
-        };
         for slot in slots.iter_mut() {
             if !slot.program.as_ref().is_some_and(Program::survived) {
                 // Its orphans go first: they may hold its ports and its locks.
                 slot.program = None;
+                let mut env = self.env.clone();
+                if let Some(folder) = &self.assertions {
+                    let file = assertions::new_file(folder)?.to_string_lossy().into_owned();
+                    env.insert(assertions::VARIABLE.to_owned(), file);
+                }
+                let launch = Launch {
+                    binary: &self.binary,
+                    dir: &self.dir,
+                    env: &env,
+                    reporter: &self.reporter,
+                };
                 slot.program = Some(Program::start(&slot.name, &slot.script, &launch, adopt)?);
             }
         }

@@ -6,6 +6,7 @@ mod opening;
 mod probes;
 mod readiness;
 mod rounds;
+mod snapshots;
 mod triggers;
 
 use std::path::PathBuf;
@@ -94,6 +95,7 @@ impl Session {
                 Ok(done(()))
             }
             Request::ForeignPorts => self.clone().foreign_ports().await.map(Answer::of),
+            Request::Observe(source) => self.observe(source).await.map(Answer::of),
             Request::TryWrites => self.try_writes().await.map(Answer::of),
             Request::Run { step, timeout } => self.run(&step, timeout.0).await.map(Answer::of),
             Request::Arm { fault, injection } => self.arm(fault, injection).await.map(Answer::of),

@@ -15,7 +15,7 @@ use crate::inside::Inside;
 use crate::lease::Lease;
 use crate::node::{Adopt, AgentNode, Instance, OperatorLine, Started};
 use crate::spool::Reporter;
-use crate::{Agent, address, attach};
+use crate::{Agent, address, assertions, attach};
 
 const SETUP_TIMEOUT: Duration = Duration::from_secs(600);
 
@@ -74,6 +74,7 @@ impl Session {
                 binary: agent.config.binary.clone(),
                 addresses,
                 dir,
+                assertions: (opening.collects_assertions).then(|| home.join(assertions::FOLDER)),
                 env: opening.env.clone(),
                 reporter: reporter.clone(),
                 slots: Mutex::default(),

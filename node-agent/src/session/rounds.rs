@@ -43,27 +43,9 @@ impl Session {
             .config
             .policy
             .allow_workload(&workload, &node.env)?;
-        let members = &node.templates().map_err(Refusal::failed)?.nodes;
-        let nodes = members
-            .iter()
-            .filter_map(|member| Some((member.name.clone(), *member.addresses.first()?)));
-        let nodes: Vec<_> = nodes.collect();
-        let own = nodes.iter().find(|(name, _)| *name == node.name);
         let url = workload.to.as_deref().filter(|to| to.contains("://"));
         let url = url.map(|template| node.url(template, &Options::new()));
-        let reporter = self.reporter.clone();
-        let endpoint = Endpoint {
-            node: node.name.clone(),
-            address: own
-                .ok_or_else(|| Refusal::failed("the node has no address"))?
-                .1,
-            url: url.transpose().map_err(Refusal::Client)?,
-            nodes,
-            env: node.env.clone(),
-            render: node.clone(),
-            processes: node.clients.clone(),
-            log: Arc::new(move |line| reporter.log(format!("[client] {line}\n").as_bytes())),
-        };
+        let endpoint = self.endpoint(url.transpose().map_err(Refusal::Client)?)?;
         let spec = LoadSpec {
             model: round.model,
             timeout: workload.timeout().0,
@@ -89,6 +71,29 @@ impl Session {
         Ok(())
     }
 
+    pub(super) fn endpoint(&self, url: Option<String>) -> Result<Endpoint, Refusal> {
+        let node = &self.node;
+        let members = &node.templates().map_err(Refusal::failed)?.nodes;
+        let nodes = members
+            .iter()
+            .filter_map(|member| Some((member.name.clone(), *member.addresses.first()?)));
+        let nodes: Vec<_> = nodes.collect();
+        let own = nodes.iter().find(|(name, _)| *name == node.name);
+        let reporter = self.reporter.clone();
+        Ok(Endpoint {
+            node: node.name.clone(),
+            address: own
+                .ok_or_else(|| Refusal::failed("the node has no address"))?
+                .1,
+            url,
+            nodes,
+            env: node.env.clone(),
+            render: node.clone(),
+            processes: node.clients.clone(),
+            log: Arc::new(move |line| reporter.log(format!("[client] {line}\n").as_bytes())),
+        })
+    }
+
     fn configured(&self) -> Result<(LoadSpec, Endpoint), Refusal> {
         lock(&self.round.load)
             .clone()
@@ -96,7 +101,7 @@ impl Session {
     }
 
     /// Runs a driver's work beside the node, unless the trial is aborted first.
-    async fn drive<T: Send + 'static>(
+    pub(super) async fn drive<T: Send + 'static>(
         &self,
         work: impl Future<Output = T> + Send + 'static,
     ) -> Result<T, Refusal> {

@@ -8,7 +8,7 @@ use refute_history::{Call, Interval, Nanos, Operation};
 use refute_nemesis::CallEvent;
 use refute_plan::{Member, Point, Trigger};
 
-use crate::lock;
+use crate::{assertions, lock};
 
 /// For calls, and for lines. Names or lines that never repeat must not fill the agent's memory.
 const MAX_POINTS: usize = 500;
@@ -62,7 +62,8 @@ impl Census {
     fn count_file_call(&self, event: &CallEvent) {
         let is_the_kernels =
             |path: &String| ["/proc/", "/sys/"].iter().any(|it| path.starts_with(it));
-        if event.paths.last().is_some_and(is_the_kernels) {
+        let is_refutes = |path: &String| path.contains(assertions::FOLDER);
+        if (event.paths.last()).is_some_and(|it| is_the_kernels(it) || is_refutes(it)) {
             return;
         }
         let (call, mut folded) = (

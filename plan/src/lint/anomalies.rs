@@ -1,7 +1,7 @@
 //! Whether the anomalies that a scenario expects or tolerates are ones that it can report.
 
 use indexmap::IndexSet;
-use refute_history::Model;
+use refute_history::{CheckerName, Model};
 
 use super::scenario::Scene;
 use super::{CheckerFacts, Linter};
@@ -12,8 +12,12 @@ use crate::{Expect, Expected, Scenario};
 const OF_FINAL_READS: &[&str] = &["divergence", "lost"];
 
 /// The anomalies that the scenario can report. `None` if one of its checkers may report any.
-fn reportable(scenario: &Scenario, running: &[&CheckerFacts]) -> Option<IndexSet<&'static str>> {
-    if running.iter().any(|checker| checker.anomalies.is_empty()) {
+fn reportable(scenario: &Scenario, running: &[&CheckerFacts]) -> Option<IndexSet<String>> {
+    let is_invariant = |checker: &CheckerFacts| checker.name == CheckerName::Invariant.name();
+    if running
+        .iter()
+        .any(|it| it.anomalies.is_empty() && !is_invariant(it))
+    {
         return None;
     }
     let of_final_reads = match scenario.model {
@@ -21,7 +25,10 @@ fn reportable(scenario: &Scenario, running: &[&CheckerFacts]) -> Option<IndexSet
         Some(_) => OF_FINAL_READS,
     };
     let of_checkers = running.iter().flat_map(|checker| checker.anomalies);
-    Some(of_checkers.chain(of_final_reads).copied().collect())
+    let built_in = of_checkers
+        .chain(of_final_reads)
+        .map(|name| name.to_string());
+    Some(built_in.chain(scenario.invariant_names()).collect())
 }
 
 impl Linter<'_> {
@@ -37,7 +44,12 @@ impl Linter<'_> {
                 );
             }
             (Some(Expect::Anomaly { fail }), Some(known)) => {
-                self.known(at.key("fail"), "anomaly", fail, known);
+                self.known(
+                    at.key("fail"),
+                    "anomaly",
+                    fail,
+                    known.iter().map(String::as_str),
+                );
             }
             (Some(_), _) => {}
         }
@@ -65,7 +77,7 @@ impl Linter<'_> {
         let known = reportable(scenario, running);
         for (at, name) in at.each(&scenario.tolerates) {
             if let Some(known) = &known {
-                self.known(at, "anomaly", name, known.iter().copied());
+                self.known(at, "anomaly", name, known.iter().map(String::as_str));
             }
             if matches!(&scenario.expect, Some(Expect::Anomaly { fail }) if fail == name) {
                 self.error(

@@ -2,6 +2,8 @@
 
 use refute_history::{Category, Model, Need, OptionError, Options};
 
+use crate::Observer;
+
 pub trait Catalogue {
     fn checkers(&self) -> &[CheckerFacts];
 
@@ -15,6 +17,20 @@ pub trait Catalogue {
     }
 
     fn validate_checker(&self, name: &str, options: &Options) -> Result<(), OptionError>;
+
+    /// Whether the tables that a checker's options name exist, given the names of the snapshots.
+    fn validate_tables(
+        &self,
+        _name: &str,
+        _options: &Options,
+        _snapshots: &[String],
+    ) -> Result<(), OptionError> {
+        Ok(())
+    }
+
+    fn validate_observer(&self, _observer: &Observer) -> Result<(), OptionError> {
+        Ok(())
+    }
 
     fn validate_driver(
         &self,

@@ -28,7 +28,7 @@ impl Linter<'_> {
             let hint = "add `checkers`, such as `invariant: {name: …, never: SELECT …}`";
             self.error(scene.at.key("model"), message, hint);
         }
-        let mut used = Vec::new();
+        let (mut used, mut invariants) = (Vec::new(), Vec::new());
         for (name, options) in &wanted {
             let at = places.next().unwrap_or(scene.at.key("model"));
             self.known(
@@ -50,7 +50,11 @@ impl Linter<'_> {
                     error,
                     "`refute list checkers` shows each checker's options",
                 );
+            } else {
+                self.tables(scene, name, options, at);
             }
+            let invariant = options.get("name").and_then(|name| name.as_str());
+            invariants.extend(invariant.map(|name| (at.key("name"), name)));
             if let Some(command) = options.get("run").and_then(|run| run.as_str()) {
                 let canary = options.get("canary").and_then(|canary| canary.as_str());
                 for (key, command) in [("run", command), ("canary", canary.unwrap_or_default())] {
@@ -63,6 +67,7 @@ impl Linter<'_> {
             self.material(scene, checker, at);
             used.push((at, checker));
         }
+        self.distinct("invariant name", invariants);
         if used.len() < wanted.len() {
             return;
         }

@@ -6,6 +6,7 @@ mod catalogue;
 mod checkers;
 mod explore;
 mod faults;
+mod observe;
 mod operations;
 mod place;
 mod scenario;

@@ -41,7 +41,7 @@ impl<'a> Linter<'a> {
         for (name, group) in system.groups.iter().flatten() {
             let at = at.key("groups").key(name);
             self.plain_name(at, "group", name);
-            for key in ["groups", "runs_on", "up", "init", "down"]
+            for key in ["groups", "runs_on", "up", "init", "down", "observe"]
                 .into_iter()
                 .filter(|key| at.key(key).is_written)
             {
@@ -186,6 +186,7 @@ impl<'a> Linter<'a> {
             }
         }
         self.distinct("node or group name", names);
+        self.observers(stage, own.key("observe"), base.key("observe"));
     }
 
     fn group(

@@ -16,6 +16,8 @@ const MAX_SCHEDULES: usize = 100;
 /// A point says more than an error, and an error more than an order, which is often chance.
 const POINT_WORTH: f64 = 4.0;
 const ERROR_WORTH: f64 = 2.0;
+/// The team itself has said that this state matters.
+const ASSERTION_WORTH: f64 = 10.0;
 const MAX_WORTH: f64 = 20.0;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -54,7 +56,16 @@ impl Novelty {
             .filter(|pair| pair[0].node == pair[1].node);
         let orders =
             self.add(pairs.map(|pair| hash(&[&pair[0].when.clause(), &pair[1].when.clause()])));
-        let worth = new_points as f64 * POINT_WORTH + errors * ERROR_WORTH + orders.sqrt();
+        let reached = self.add(
+            behaviour
+                .reached
+                .iter()
+                .map(|name| hash(&["reached", name])),
+        );
+        let worth = new_points as f64 * POINT_WORTH
+            + reached * ASSERTION_WORTH
+            + errors * ERROR_WORTH
+            + orders.sqrt();
         if worth > 0.0 {
             self.corpus.push(Entry {
                 recipe: recipe.clone(),

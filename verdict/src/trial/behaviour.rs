@@ -18,6 +18,8 @@ pub struct Behaviour {
     pub points: Vec<Point>,
     /// The clients' errors, with numbers folded.
     pub errors: BTreeSet<String>,
+    /// The assertions that were reached, or held where they need only hold sometimes.
+    pub reached: BTreeSet<String>,
     /// Those of the load.
     pub op_types: BTreeSet<OpType>,
     pub has_several_keys: bool,
@@ -35,6 +37,9 @@ impl Behaviour {
             points: facts.record.seen.points.clone(),
             errors: (errors.take(MAX_ERRORS))
                 .filter_map(|error| Trigger::for_line(error)?.log)
+                .collect(),
+            reached: (facts.checks.iter().flat_map(|it| &it.result.check.reached))
+                .filter_map(|(name, held)| held.then(|| name.clone()))
                 .collect(),
             op_types: load().map(|op| op.op_type).collect(),
             has_several_keys: (keys.next()).is_some_and(|first| keys.any(|key| key != first)),

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use refute_checker::{
-    Anomaly, Budget, Check, Checker, Decision, Entry, FinalReads, Malformed, Need, Subject,
-    Verification, examine, find, try_canary,
+    Anomaly, Budget, Check, Checker, Decision, Entry, FinalReads, Invariant, Malformed, Need,
+    Subject, Verification, examine, find, try_canary,
 };
-use refute_history::{Model, Nanos, Observations, Operation, Options};
+use refute_history::{CheckerName, Model, Nanos, Observations, Operation, Options};
 
 use super::facts::Facts;
 use super::proofs::checker_crash;
@@ -17,6 +17,14 @@ use crate::{CheckResult, Problem, ProblemKind};
 
 /// Just before the load starts: with no fault, any operation may carry the canary.
 const BEFORE_THE_LOAD: Nanos = -1;
+
+/// They read what was observed beside a round's history, which a reread does not have.
+const OF_ONE_ROUND: [CheckerName; 4] = [
+    CheckerName::Invariant,
+    CheckerName::LogLines,
+    CheckerName::Antithesis,
+    CheckerName::Command,
+];
 
 #[derive(Clone)]
 pub(super) struct Checked {
@@ -147,7 +155,8 @@ pub(super) fn check_all(facts: &Facts<'_>, budget: &dyn Fn() -> Budget) -> AllCh
         for (name, options, role) in &checkers {
             let mut checked = Checked::new(name, *role, reread_of);
             // Only what the data shows outlasts a round: its timing and its faults are long past.
-            let lasts = (checked.entry).is_some_and(|it| !it.is_threshold && it.needs.is_empty());
+            let lasts = (checked.entry).is_some_and(|it| !it.is_threshold && it.needs.is_empty())
+                && !CheckerName::named(name).is_some_and(|it| OF_ONE_ROUND.contains(&it));
             if reread_of.is_some() && !lasts {
                 continue;
             }
@@ -251,6 +260,10 @@ fn examine_with_canary(
     checked.out_of_budget = for_check.is_exhausted();
     if facts.may_be_catching_up() {
         withhold_absences(&mut checked.result.check, subject.ops);
+    }
+    if facts.unsettled().next().is_some() && checked.standing().any(Invariant::may_be_late) {
+        let told = String::from_iter(checked.standing().map(|it| it.explanation.as_str()));
+        checked.result.check = Check::unknown(format!("the system had not settled, and {told}"));
     }
     let needs_none = checked.result.reread_of.is_some() || checked.role != Role::Required;
     if checked.result.check.result == Decision::Invalid || checked.decided_nothing() || needs_none {

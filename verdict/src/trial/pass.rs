@@ -252,7 +252,9 @@ impl Decided {
         let testing: Vec<_> = entries
             .filter(|it| it.categories.contains(&facts.category))
             .collect();
+        let mut invariants = facts.scenario.invariant_names();
         if !testing.is_empty()
+            && invariants.all(|name| is_tolerated(&name.as_str()))
             && testing
                 .iter()
                 .all(|it| it.anomalies.iter().all(is_tolerated))

@@ -1,6 +1,6 @@
 //! The violations in a whole trial.
 
-use refute_checker::{Anomaly, Edge, FinalReads, Subject, Verification, wording};
+use refute_checker::{Anomaly, Edge, FinalReads, Invariant, Subject, Verification, wording};
 use refute_history::{Model, NodeChange, NodeEvent, Operation, Outcome};
 
 use super::checking::{Checked, Role};
@@ -128,7 +128,7 @@ fn of_anomaly(facts: &Facts<'_>, checked: &Checked, anomaly: &Anomaly) -> Violat
     let (witness, witness_omitted) =
         WitnessOperation::shown(anomaly, ops, |op| WitnessOperation::of(subject, op));
     Violation {
-        origin: match checked.is_threshold() {
+        origin: match checked.is_threshold() || Invariant::is_slowness(anomaly) {
             true => Origin::Threshold,
             false => Origin::Invariant,
         },

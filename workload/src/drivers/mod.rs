@@ -5,7 +5,7 @@ mod exec;
 mod http;
 mod nats;
 mod noop;
-mod postgres;
+pub(crate) mod postgres;
 mod redis;
 
 use std::sync::Arc;

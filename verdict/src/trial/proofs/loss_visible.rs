@@ -65,6 +65,7 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
 fn is_blind_to_lost_transfers(facts: &Facts<'_>) -> bool {
     facts.category == Category::Durability
         && facts.record.seen.observations.command_checks.is_empty()
+        && !facts.scenario.uses(refute_history::CheckerName::Invariant)
 }
 
 /// Only final views are judged, so some member from before the fault must never have left.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use refute_history::{ClientRoute, Model};
+use refute_history::{ClientRoute, Model, Options, parse_options};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -23,7 +23,7 @@ use super::{Built, Protocol};
 use crate::driver::{Answer, Connection, Driver, OpError, Request};
 use crate::generators::InitialAccounts;
 use crate::wire::{Access, Background, Dialer, describe, lost};
-use crate::{Endpoint, LoadSpec};
+use crate::{ClientError, Endpoint, LoadSpec};
 
 #[derive(Deserialize, JsonSchema)]
 pub(super) struct Settings {
@@ -77,6 +77,20 @@ impl Protocol for Settings {
     const FINDS_LEADER: bool = true;
 
     fn build(self, spec: &LoadSpec, endpoint: &Endpoint) -> Built {
+        let (config, dialer) = self.server(endpoint)?;
+        Ok(Arc::new(Postgres {
+            isolation: self.isolation,
+            peers: dialer.peers(endpoint),
+            model: spec.model,
+            initial: InitialAccounts::of(spec)?,
+            config,
+            dialer,
+        }))
+    }
+}
+
+impl Settings {
+    fn server(&self, endpoint: &Endpoint) -> Result<(Config, Dialer), ClientError> {
         let (login, dialer) = (
             self.access.login(endpoint)?,
             self.access.dialer(endpoint, 5432)?,
@@ -96,15 +110,18 @@ impl Protocol for Settings {
         if let Some(database) = &self.database {
             config.dbname(database);
         }
-        Ok(Arc::new(Postgres {
-            isolation: self.isolation,
-            peers: dialer.peers(endpoint),
-            model: spec.model,
-            initial: InitialAccounts::of(spec)?,
-            config,
-            dialer,
-        }))
+        Ok((config, dialer))
     }
+}
+
+/// A connection of no client's, which lasts as long as its task.
+pub(crate) async fn connect(
+    options: &Options,
+    endpoint: &Endpoint,
+) -> Result<(tokio_postgres::Client, Background), OpError> {
+    let settings: Settings = parse_options(options).map_err(OpError::broken)?;
+    let (config, dialer) = settings.server(endpoint)?;
+    open(&config, &dialer, &Arc::default()).await
 }
 
 struct Postgres {
@@ -130,22 +147,8 @@ impl Postgres {
     }
 
     async fn client_at(&self, dialer: &Dialer, index: u32) -> Result<Client, OpError> {
-        let stream = dialer.tcp().await?;
         let was_warned = Arc::new(AtomicBool::new(false));
-        let (client, moving) = if let Some(config) = &dialer.tls {
-            let mut maker = MakeRustlsConnect::new((**config).clone());
-            let name = dialer.server_name();
-            let tls = MakeTlsConnect::<TcpStream>::make_tls_connect(&mut maker, name);
-            let opened = self
-                .config
-                .connect_raw(stream, tls.map_err(OpError::broken)?)
-                .await;
-            opened.map(|(client, connection)| (client, watch(connection, was_warned.clone())))
-        } else {
-            let opened = self.config.connect_raw(stream, NoTls).await;
-            opened.map(|(client, connection)| (client, watch(connection, was_warned.clone())))
-        }
-        .map_err(|error| sort(&error))?;
+        let (client, moving) = open(&self.config, dialer, &was_warned).await?;
         Ok(Client {
             isolation: self.isolation,
             sql: Sql::new(client, self.model, index),
@@ -154,6 +157,27 @@ impl Postgres {
             _moving: moving,
         })
     }
+}
+
+async fn open(
+    config: &Config,
+    dialer: &Dialer,
+    was_warned: &Arc<AtomicBool>,
+) -> Result<(tokio_postgres::Client, Background), OpError> {
+    let stream = dialer.tcp().await?;
+    if let Some(tls) = &dialer.tls {
+        let mut maker = MakeRustlsConnect::new((**tls).clone());
+        let name = dialer.server_name();
+        let tls = MakeTlsConnect::<TcpStream>::make_tls_connect(&mut maker, name);
+        let opened = config
+            .connect_raw(stream, tls.map_err(OpError::broken)?)
+            .await;
+        opened.map(|(client, connection)| (client, watch(connection, was_warned.clone())))
+    } else {
+        let opened = config.connect_raw(stream, NoTls).await;
+        opened.map(|(client, connection)| (client, watch(connection, was_warned.clone())))
+    }
+    .map_err(|error| sort(&error))
 }
 
 /// Moves the connection's bytes, and notes warnings, which arrive before the reply that they concern.

@@ -1,0 +1,336 @@
+//! Has the nodes' snapshots taken: before the load, during it, and at the end until the
+//! invariants have had their time.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::join_all;
+use refute_history::{Interval, Nanos, Snapshot, SnapshotError, SnapshotTime, Table, TableFormat};
+use refute_plan::{Observer, TrialSpec};
+use refute_proto::{Capture, Captured, Request, SnapshotSource, clock};
+use refute_verdict::{Awaited, Budget, Problem, ProblemKind};
+use tokio::task::spawn_blocking;
+
+use super::round::RunningRound;
+use super::{System, TrialNode, problem};
+use crate::lock;
+use crate::run_directory::read_logs;
+
+/// How long a node that has settled may go on failing to answer.
+const RETRY_TIME: Duration = Duration::from_secs(10);
+
+/// A retry or a queued job can still break an invariant that holds, so the snapshots must stay as
+/// they are for this long. A search ends its load early, and waits twice as long here.
+const QUIET_TIME: Duration = Duration::from_secs(1);
+
+/// Snapshots that never stop changing are watched for this many times as long.
+const MAX_QUIET_TIMES: u32 = 2;
+
+const FIRST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_millis(500);
+
+/// For all the samples of one snapshot in one trial.
+const MAX_SAMPLED_CELLS: usize = 10_000_000;
+
+impl System {
+    /// Its times are on the coordinator's clock, since the trial's has not started.
+    pub(super) async fn observe_before_load(
+        &self,
+        spec: &TrialSpec,
+    ) -> Result<Vec<Snapshot>, Problem> {
+        let members = self.members();
+        for (name, observer) in &spec.system.observe {
+            if !members.iter().any(|member| observer.is_taken_on(member)) {
+                let nodes = Vec::from_iter(members.iter().map(|it| it.name.as_str())).join(", ");
+                let node = observer.node.as_deref().unwrap_or_default();
+                let message =
+                    format!("the snapshot `{name}` is of `{node}`, and the nodes are {nodes}");
+                return Err(problem(ProblemKind::UnmetNeed, None, message));
+            }
+        }
+        self.observe(spec.system.observe.iter(), SnapshotTime::BeforeLoad, 0)
+            .await
+    }
+
+    async fn observe(
+        &self,
+        observers: impl Iterator<Item = (&String, &Observer)>,
+        time: SnapshotTime,
+        origin: Nanos,
+    ) -> Result<Vec<Snapshot>, Problem> {
+        let each = observers.flat_map(|(name, observer)| {
+            let nodes =
+                (self.nodes.iter()).filter(|node| observer.is_taken_on(&lock(&node.member)));
+            nodes.map(move |node| self.take(node, name, Some(observer), time, origin))
+        });
+        join_all(Vec::from_iter(each)).await.into_iter().collect()
+    }
+
+    /// With no observer, takes the SDK's assertions.
+    async fn take(
+        &self,
+        node: &TrialNode,
+        name: &str,
+        observer: Option<&Observer>,
+        time: SnapshotTime,
+        origin: Nanos,
+    ) -> Result<Snapshot, Problem> {
+        let source = observer.map_or(SnapshotSource::Assertions, |it| {
+            SnapshotSource::Observer(Box::new(it.clone()))
+        });
+        let from_ts = clock::now() - origin;
+        let captured: Captured = node.ask(Request::Observe(source)).await?;
+        let to_ts = clock::now() - origin;
+        let (secrets, observer) = (self.secrets.clone(), observer.cloned());
+        let read = spawn_blocking(move || {
+            let mut table = captured.and_then(|capture| table_of(capture, observer));
+            secrets.redact_table(&mut table);
+            table.map(Arc::new)
+        });
+        let internal = |cause| {
+            problem(
+                ProblemKind::Internal,
+                None,
+                format!("reading `{name}`: {cause}"),
+            )
+        };
+        Ok(Snapshot {
+            name: name.to_owned(),
+            node: node.name.clone(),
+            time,
+            taken: Interval { from_ts, to_ts },
+            table: read.await.map_err(internal)?,
+        })
+    }
+}
+
+fn table_of(capture: Capture, observer: Option<Observer>) -> Result<Table, SnapshotError> {
+    let Observer {
+        format,
+        select,
+        columns,
+        ..
+    } = observer.unwrap_or(Observer {
+        format: Some(TableFormat::JsonLines),
+        ..Observer::default()
+    });
+    let mut table = match capture {
+        Capture::Text(bytes) => Table::read(&bytes, format, select.as_deref())?,
+        Capture::Table(table) => table,
+    };
+    for column in columns {
+        let _already_there = table.add_column(column);
+    }
+    Ok(table)
+}
+
+impl RunningRound<'_> {
+    pub(super) fn keep_snapshots(&self, snapshots: Vec<Snapshot>) {
+        (self.system.notes).edit(|seen| seen.observations.snapshots.extend(snapshots));
+    }
+
+    /// Runs beside the load and the settling. A sample that is cut off is not kept.
+    pub(super) async fn sample_snapshots(&self) {
+        let (system, observers) = (self.system, self.spec.system.observe.iter());
+        let each = observers.map(|named| async move {
+            let (every, mut cells) = (named.1.every?.nanos(), 0);
+            for number in 0.. {
+                self.sleep_until((self.now().max(0) / every + 1) * every)
+                    .await;
+                if self.load_over.is_cancelled() || system.notes.broken.is_cancelled() {
+                    break;
+                }
+                let time = SnapshotTime::DuringLoad(number);
+                let taken = system.observe([named].into_iter(), time, self.origin).await;
+                let mut taken = system.notes.keep(taken)?;
+                let tables = taken.iter().flat_map(|it| &it.table);
+                cells += tables.map(|table| table.cells() + 1).sum::<usize>();
+                if cells > MAX_SAMPLED_CELLS {
+                    let limit =
+                        format!("{MAX_SAMPLED_CELLS} cells in all its samples; raise `every`");
+                    let error = SnapshotError::TooLarge(limit);
+                    taken
+                        .iter_mut()
+                        .for_each(|it| it.table = Err(error.clone()));
+                    self.keep_snapshots(taken);
+                    break;
+                }
+                self.keep_snapshots(taken);
+            }
+            Some(())
+        });
+        join_all(Vec::from_iter(each)).await;
+    }
+
+    pub(super) async fn observe_at_end(&self) {
+        let (system, notes) = (self.system, &self.system.notes);
+        let awaited = Awaited::of(&self.spec.scenario);
+        let observing = async {
+            if !self.spec.system.observe.is_empty() {
+                notes.enter("observe");
+                self.observe_until_still(&awaited).await?;
+            }
+            let started =
+                (system.nodes.iter()).filter(|it| awaited.needs_assertions && !it.attached);
+            let time = SnapshotTime::AtEnd(0);
+            let each = started
+                .map(|node| system.take(node, Snapshot::ASSERTIONS, None, time, self.origin));
+            self.keep_snapshots(join_all(each).await.into_iter().collect::<Result<_, _>>()?);
+            Ok(())
+        };
+        notes.keep(
+            notes
+                .broken
+                .run_until_cancelled(observing)
+                .await
+                .unwrap_or(Ok(())),
+        );
+        if awaited.needs_logs {
+            notes.edit(|seen| seen.logs_until_ts = Some(self.now()));
+        }
+    }
+
+    async fn observe_until_still(&self, awaited: &Awaited) -> Result<(), Problem> {
+        let (system, observers) = (self.system, &self.spec.system.observe);
+        let quiet = QUIET_TIME * if self.spec.purpose.is_guess() { 2 } else { 1 };
+        let ops = match awaited.deadlines().next() {
+            Some(_) => Arc::new(
+                system
+                    .recording
+                    .with_history(Some)
+                    .await
+                    .unwrap_or_default(),
+            ),
+            None => Arc::default(),
+        };
+        let (mut looks, mut pause) = (Looks::default(), FIRST_PAUSE);
+        let [mut answered, mut changed, mut pending] = [Instant::now(); 3];
+        for number in 0.. {
+            let began = Instant::now();
+            let look = system
+                .observe(observers.iter(), SnapshotTime::AtEnd(number), self.origin)
+                .await?;
+            let errors = Vec::from_iter(look.iter().filter_map(|it| it.table.clone().err()));
+            let may_mend = errors
+                .iter()
+                .all(|it| matches!(it, SnapshotError::Failed(_)));
+            if looks.add(look, awaited) {
+                changed = began;
+            }
+            if errors.is_empty() {
+                answered = Instant::now();
+            }
+            let is_pending = self.is_pending(awaited, &ops, &looks).await;
+            if is_pending {
+                pending = Instant::now();
+            }
+            let is_still = began.duration_since(changed) >= quiet
+                || pending.elapsed() >= quiet * MAX_QUIET_TIMES;
+            let is_over = match errors.is_empty() {
+                _ if !awaited.has_invariants() && errors.is_empty() => true,
+                true => !is_pending && is_still && number > 0,
+                false if may_mend => {
+                    let longest = awaited
+                        .deadlines()
+                        .map(|it| it.0)
+                        .fold(RETRY_TIME, Duration::max);
+                    answered.elapsed() >= longest && number > 0
+                }
+                false => number > 0,
+            };
+            if is_over {
+                break;
+            }
+            // Large snapshots are asked for less often.
+            tokio::time::sleep(pause.max(began.elapsed().min(QUIET_TIME))).await;
+            pause = LONGEST_PAUSE.min(pause * 2);
+        }
+        self.keep_snapshots(looks.snapshots());
+        Ok(())
+    }
+
+    async fn is_pending(
+        &self,
+        awaited: &Awaited,
+        ops: &Arc<Vec<refute_history::Operation>>,
+        looks: &Looks,
+    ) -> bool {
+        if awaited.deadlines().next().is_none() {
+            return false;
+        }
+        let mut seen = self.system.notes.edit(|seen| seen.observations.clone());
+        seen.snapshots.extend(looks.snapshots());
+        let (awaited, ops, budget) = (awaited.clone(), ops.clone(), Budget::default());
+        let (run_dir, logs) = (
+            self.system.recording.run_dir(),
+            self.system.recording.log_records(),
+        );
+        let _stops_the_query = ExpiresOnDrop(budget.clone());
+        let asked = spawn_blocking(move || {
+            seen.logs = awaited
+                .needs_logs
+                .then(|| read_logs(&run_dir, &logs, Nanos::MAX));
+            awaited.is_pending(&ops, &seen, &budget)
+        });
+        asked.await.unwrap_or(false)
+    }
+}
+
+struct ExpiresOnDrop(Budget);
+
+impl Drop for ExpiresOnDrop {
+    fn drop(&mut self) {
+        self.0.expire();
+    }
+}
+
+/// The looks at the end that a verdict can rest on: the first two, the last two, and the two on
+/// either side of each deadline.
+#[derive(Default)]
+struct Looks {
+    /// Each with whether it stays once it is no longer among the last two.
+    all: Vec<(Vec<Snapshot>, bool)>,
+}
+
+impl Looks {
+    /// Says whether it differs from the last.
+    fn add(&mut self, look: Vec<Snapshot>, awaited: &Awaited) -> bool {
+        let tables = |look: &[Snapshot]| Vec::from_iter(look.iter().map(|it| it.table.clone()));
+        let differs = (self.all.last()).is_none_or(|(last, _)| tables(last) != tables(&look));
+        let times = |look: &[Snapshot]| Vec::from_iter(look.iter().map(|it| it.taken.from_ts));
+        let crosses_a_deadline =
+            self.all
+                .first()
+                .zip(self.all.last())
+                .is_some_and(|(first, last)| {
+                    let mut each = times(&first.0)
+                        .into_iter()
+                        .zip(times(&last.0))
+                        .zip(times(&look));
+                    each.any(|((first_ts, last_ts), now_ts)| {
+                        let mut due = awaited
+                            .deadlines()
+                            .map(|it| first_ts.saturating_add(it.nanos()));
+                        due.any(|due_ts| last_ts < due_ts && due_ts <= now_ts)
+                    })
+                });
+        if let Some(last) = self.all.last_mut() {
+            last.1 |= crosses_a_deadline;
+        }
+        self.all
+            .push((look, crosses_a_deadline || self.all.len() < 2));
+        if let Some(old) = self
+            .all
+            .len()
+            .checked_sub(3)
+            .filter(|old| !self.all[*old].1)
+        {
+            self.all.remove(old);
+        }
+        differs
+    }
+
+    fn snapshots(&self) -> Vec<Snapshot> {
+        self.all.iter().flat_map(|(look, _)| look.clone()).collect()
+    }
+}

@@ -1,0 +1,164 @@
+//! Asks a server for a snapshot of its state, over HTTP or in SQL.
+
+use std::collections::BTreeMap;
+
+use futures::TryStreamExt;
+use http::{StatusCode, Uri};
+use refute_history::{OptionError, Options, Snapshot, SnapshotError, Table, Value, parse_options};
+use serde::Deserialize;
+use tokio_postgres::SimpleQueryMessage;
+use tokio_postgres::types::Type;
+
+use crate::Endpoint;
+use crate::driver::OpError;
+use crate::drivers::postgres;
+use crate::wire::http_connection::HttpConnection;
+use crate::wire::{Dialer, Tls, describe};
+
+const QUOTED_CHARACTERS: usize = 200;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct HttpOptions {
+    #[serde(default)]
+    headers: BTreeMap<String, String>,
+    #[serde(default)]
+    headers_env: BTreeMap<String, String>,
+    tls: Option<Tls>,
+}
+
+/// Those of the driver's options that say how to reach a server.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the driver reads them, and this only checks them")]
+struct SqlOptions {
+    port: Option<u16>,
+    user: Option<String>,
+    user_env: Option<String>,
+    password_env: Option<String>,
+    tls: Option<Tls>,
+    database: Option<String>,
+}
+
+pub fn validate_http(options: &Options) -> Result<(), OptionError> {
+    parse_options::<HttpOptions>(options).map(drop)
+}
+
+pub fn validate_sql(options: &Options) -> Result<(), OptionError> {
+    parse_options::<SqlOptions>(options).map(drop)
+}
+
+fn failed(error: impl ToString) -> SnapshotError {
+    SnapshotError::Failed(error.to_string())
+}
+
+fn unanswered(error: OpError) -> SnapshotError {
+    failed(error.message())
+}
+
+/// The body of a successful GET.
+pub async fn by_http(
+    url: &str,
+    options: &Options,
+    endpoint: &Endpoint,
+) -> Result<Vec<u8>, SnapshotError> {
+    let options: HttpOptions = parse_options(options).map_err(failed)?;
+    let uri: Uri = url.parse().map_err(failed)?;
+    let usual_port = if uri.scheme_str() == Some("https") {
+        443
+    } else {
+        80
+    };
+    let dialer =
+        Dialer::of_url(&uri, usual_port, options.tls.as_ref(), endpoint).map_err(failed)?;
+    let mut request = http::Request::get(uri.path_and_query().map_or("/", |path| path.as_str()));
+    for (name, template) in &options.headers {
+        request = request.header(
+            name,
+            endpoint
+                .render
+                .text(template, &Options::new())
+                .map_err(failed)?,
+        );
+    }
+    for (name, variable) in &options.headers_env {
+        request = request.header(name, endpoint.variable(variable).map_err(failed)?);
+    }
+    let request = request.body(Default::default()).map_err(failed)?;
+    let mut connection = HttpConnection::open(&dialer).await.map_err(unanswered)?;
+    let response = connection.send(request).await.map_err(unanswered)?;
+    let (status, body) = (response.status(), response.into_body());
+    // A part of the rows would read as all of them.
+    if !status.is_success() || status == StatusCode::PARTIAL_CONTENT {
+        let said = endpoint.redact(&String::from_utf8_lossy(&body));
+        let said: String = said.trim().chars().take(QUOTED_CHARACTERS).collect();
+        return Err(failed(format!("it answered {status} {said}").trim_end()));
+    }
+    match body.len() > Snapshot::MAX_BYTES {
+        true => Err(SnapshotError::over_max_bytes()),
+        false => Ok(body.into()),
+    }
+}
+
+/// The rows of a query, which runs in a transaction that cannot write.
+pub async fn by_sql(
+    query: &str,
+    options: &Options,
+    endpoint: &Endpoint,
+) -> Result<Table, SnapshotError> {
+    let refused = |error: tokio_postgres::Error| match error.as_db_error() {
+        Some(said) => failed(format!("{} {}", said.code().code(), said.message())),
+        None => failed(describe(&error)),
+    };
+    let (client, _moving) = postgres::connect(options, endpoint)
+        .await
+        .map_err(unanswered)?;
+    client
+        .batch_execute("BEGIN READ ONLY")
+        .await
+        .map_err(refused)?;
+    // Preparing it refuses several statements, and tells the types of the text that follows.
+    let statement = client.prepare(query).await.map_err(refused)?;
+    let (columns, mut table, mut bytes) = (statement.columns(), Table::default(), 0);
+    if columns.is_empty() {
+        return Err(SnapshotError::Malformed(
+            "its statement returns no columns".to_owned(),
+        ));
+    }
+    for column in columns {
+        table.add_column(column.name().to_owned())?;
+    }
+    let mut messages = std::pin::pin!(client.simple_query_raw(query).await.map_err(refused)?);
+    while let Some(message) = messages.try_next().await.map_err(refused)? {
+        let SimpleQueryMessage::Row(row) = message else {
+            continue;
+        };
+        let cells = columns.iter().enumerate().map(|(place, column)| {
+            Ok(row
+                .try_get(place)?
+                .map_or(Value::Null, |text| value(column.type_(), text)))
+        });
+        let cells: Vec<Value> = cells.collect::<Result<_, _>>().map_err(refused)?;
+        bytes += serde_json::to_vec(&cells).map_or(0, |json| json.len() + 1);
+        if bytes > Snapshot::MAX_BYTES {
+            return Err(SnapshotError::over_max_bytes());
+        }
+        table.rows.push(cells);
+    }
+    Ok(table)
+}
+
+fn value(sql_type: &Type, text: &str) -> Value {
+    match *sql_type {
+        Type::BOOL => Value::Bool(text == "t"),
+        Type::INT2
+        | Type::INT4
+        | Type::INT8
+        | Type::FLOAT4
+        | Type::FLOAT8
+        | Type::NUMERIC
+        | Type::JSON
+        | Type::JSONB => serde_json::from_str(text).unwrap_or_else(|_| text.into()),
+        _ => text.into(),
+    }
+}
