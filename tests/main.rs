@@ -15,6 +15,7 @@ mod fleet;
 mod guided_start;
 mod healing;
 mod host_faults;
+mod invariants;
 mod isolation;
 mod kubernetes_api;
 mod lab;

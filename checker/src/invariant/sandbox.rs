@@ -25,7 +25,8 @@ const MAX_VALUE_BYTES: i32 = 64 << 20;
 const MAX_RESULT_ROWS: usize = 5_000_000;
 
 /// A run must give the same verdict when it is judged again.
-const UNREPEATABLE: [&str; 5] = [
+const UNREPEATABLE: [&str; 6] = [
+    "load_extension",
     "random",
     "randomblob",
     "current_date",

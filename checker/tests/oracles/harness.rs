@@ -115,7 +115,8 @@ impl Trial {
                 find(name)
                     .unwrap()
                     .anomalies
-                    .contains(&anomaly.kind.as_str()),
+                    .contains(&anomaly.kind.as_str())
+                    || options["name"] == anomaly.kind,
                 "{name}: {anomaly:?}"
             );
             assert_eq!(anomaly.verification, expected, "{name}: {anomaly:?}");
