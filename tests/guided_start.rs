@@ -184,6 +184,20 @@ fn skills_go_where_coding_agents_look_with_the_references_that_they_link() {
 }
 
 #[test]
+fn each_installed_recipe_is_a_plan_that_passes_lint() {
+    let sandbox = Sandbox::new();
+    sandbox.refute(&["skills", "install"]).exited(0);
+    let page = sandbox.read(".agents/skills/refute-design/references/recipes.md");
+    let recipes: Vec<_> = page.split("\n## ").skip(1).collect();
+    assert_eq!(recipes.len(), 4);
+    for recipe in recipes {
+        let plan = recipe.split("```").nth(1).unwrap();
+        sandbox.write("plan.yaml", plan.strip_prefix("yaml\n").unwrap());
+        sandbox.refute(&["lint", "plan.yaml"]).exited(0);
+    }
+}
+
+#[test]
 fn an_edited_skill_is_kept_unless_forced_and_an_earlier_releases_is_replaced() {
     let sandbox = Sandbox::new();
     sandbox.write(SKILL, "old");

@@ -32,6 +32,7 @@ mod ranges;
 mod reports;
 mod run_directory;
 mod secrets;
+mod shop;
 mod shrink;
 mod simulation;
 mod soak;

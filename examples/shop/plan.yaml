@@ -162,6 +162,11 @@ scenarios:
     faults:
       - { type: http, target: api, ports: [8080], method: POST, path: /refunded, do: duplicate }
 
+architecture: The API commits an order with its job. The worker takes jobs to the provider, which calls the API back after a refund.
+existing_tests: []
+techniques: Fault injection, and invariants over the shop's tables and the provider's payments.
 adequacy: Each call between two services is lost, repeated or cut short by a crash, and the books are compared afterwards.
 residual_uncertainty: There is one API and one worker, and each scenario has one fault. A search combines them.
+gaps: []
+open_questions: []
 confidence: { level: medium, statement: Enough to tell the correct shop from each of its bugs. }

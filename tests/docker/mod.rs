@@ -9,6 +9,7 @@ mod image;
 mod refusals;
 mod restarts;
 mod sentinel;
+mod shop;
 
 use std::process::{Child, Command, Stdio};
 
