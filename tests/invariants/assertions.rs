@@ -10,7 +10,7 @@ fn a_line_is_forbidden_by_a_pattern_or_by_a_query() {
     }
     let checkers = r#"checkers:
       - log-lines: { never: "books are .*wrong" }
-      - invariant: { name: complaint, never: "SELECT node, line FROM logs WHERE line LIKE '%wrong%' AND ts > 0" }"#;
+      - invariant: { name: complaint, never: "SELECT node, line FROM logs WHERE line LIKE '%wrong%'" }"#;
     let sandbox = till("", checkers);
     run(&sandbox, "none").exited(0);
     let findings = &run(&sandbox, "complains").exited(1).json()["findings"];
