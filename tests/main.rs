@@ -25,6 +25,7 @@ mod lint;
 mod lint_rules;
 mod manual;
 mod mutants;
+mod names;
 mod network_faults;
 mod plan_versions;
 mod proofs;

@@ -18,6 +18,16 @@ use crate::AgentLink;
 pub trait Cluster: Send + Sync {
     /// Agents for one trial, or the need that is unmet.
     async fn provide(&self, spec: &TrialSpec) -> Result<Arc<dyn Site>, String>;
+
+    /// The same for a trial whose system `later` ones will share.
+    #[doc(hidden)]
+    async fn provide_shared(
+        &self,
+        spec: &TrialSpec,
+        _later: &[TrialSpec],
+    ) -> Result<Arc<dyn Site>, String> {
+        self.provide(spec).await
+    }
 }
 
 #[async_trait]

@@ -1,13 +1,12 @@
 //! Process 1 of a lab.
 
 use std::collections::HashSet;
-use std::fmt::Write as _;
 use std::io::{self, Write as _};
 use std::path::Path;
 use std::process::{Command, ExitCode, Stdio};
 use std::sync::mpsc;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{fs, thread};
 
 use nix::mount::{MsFlags, mount};
 use nix::sched::{CloneFlags, unshare};
@@ -15,7 +14,7 @@ use nix::sys::signal::{Signal, kill};
 use nix::sys::wait::wait;
 use nix::unistd::{Pid, getpid};
 
-use crate::{LabError, Layout, addresses, doing, network, own_binary};
+use crate::{LabError, Layout, doing, name_server, names, network, own_binary};
 
 /// How long agents get to heal what lies outside the namespaces, such as cgroups.
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
@@ -30,7 +29,7 @@ pub fn run(scratch: &Path) -> Result<ExitCode, LabError> {
     let layout = Layout::load(scratch)?;
     let binary = own_binary()?;
     isolate_mounts()?;
-    name_the_nodes(&layout, scratch);
+    names::configure(&layout, scratch)?;
     let mut agents = HashSet::new();
     network::build(layout.nodes.len(), |index| {
         let mut agent = Command::new(&binary);
@@ -41,6 +40,9 @@ pub fn run(scratch: &Path) -> Result<ExitCode, LabError> {
         ));
         Ok(())
     })?;
+    if layout.has_name_server {
+        name_server::start(&layout).map_err(doing("start the lab's name server"))?;
+    }
 
     let (exit, exits) = mpsc::channel();
     let watched = agents.clone();
@@ -78,23 +80,4 @@ fn isolate_mounts() -> Result<(), LabError> {
         .map_err(doing("make the lab's mounts its own"))?;
     let flags = MsFlags::MS_NOSUID | MsFlags::MS_NODEV | MsFlags::MS_NOEXEC;
     mount(Some("proc"), "/proc", Some("proc"), flags, NONE).map_err(doing("mount /proc in the lab"))
-}
-
-/// Lets nodes find each other by name. Addresses work without it, so a failure is no error.
-fn name_the_nodes(layout: &Layout, scratch: &Path) {
-    let mut hosts = String::new();
-    for (index, node) in layout.nodes.iter().enumerate() {
-        let _ = writeln!(hosts, "{} {}", addresses(index)[0], node.name);
-    }
-    hosts += &fs::read_to_string("/etc/hosts").unwrap_or_default();
-    let file = scratch.join("hosts");
-    if fs::write(&file, hosts).is_ok() {
-        let _ = mount(
-            Some(&file),
-            "/etc/hosts",
-            None::<&str>,
-            MsFlags::MS_BIND,
-            None::<&str>,
-        );
-    }
 }

@@ -17,6 +17,11 @@ pub struct Layout {
     /// The folders of the agents' journals. The scratch folder stays while one holds anything.
     #[serde(default)]
     pub journals: Vec<PathBuf>,
+    /// The nodes' names come from a name server, where a fault can reach lookups of them, and not
+    /// from the hosts file.
+    #[doc(hidden)]
+    #[serde(default)]
+    pub has_name_server: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

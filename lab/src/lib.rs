@@ -11,6 +11,8 @@ mod error;
 mod init;
 mod keeper;
 mod layout;
+mod name_server;
+mod names;
 mod network;
 mod owner;
 

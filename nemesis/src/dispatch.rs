@@ -8,20 +8,21 @@ use crate::clock::Clock;
 use crate::disk::{Disk, DiskFault};
 use crate::family::Family;
 use crate::hold::Holds;
-use crate::network::{Network, NetworkFault, ServiceFault, Services};
+use crate::network::{Lookups, Network, NetworkFault, ServiceFault, Services};
 use crate::resources::{ResourceFault, Resources};
 use crate::scripts::{Actions, ScriptFault, Scripts};
 use crate::signals::{SignalFault, Signals};
 
 /// Nodes are prepared in this order, and released in the reverse.
 pub(crate) const FAMILIES: &[&dyn Family] = &[
-    &Network, &Services, &Disk, &Resources, &Clock, &Signals, &Holds, &Scripts, &Actions,
+    &Network, &Services, &Lookups, &Disk, &Resources, &Clock, &Signals, &Holds, &Scripts, &Actions,
 ];
 
 /// A fault's keys, in the type of the family that carries it out.
 pub(crate) enum Mechanism<'a> {
     Network(NetworkFault<'a>),
     Service(ServiceFault<'a>),
+    Dns(&'a faults::Dns),
     Disk(DiskFault<'a>),
     Resources(ResourceFault<'a>),
     Clock(&'a faults::Clock),
@@ -45,6 +46,7 @@ impl Mechanism<'_> {
             FaultKind::Reset(keys) => Network(NetworkFault::Reset(keys)),
             FaultKind::Http(keys) => Service(ServiceFault::Http(keys)),
             FaultKind::DropReply(keys) => Service(ServiceFault::DropReply(keys)),
+            FaultKind::Dns(keys) => Dns(keys),
             FaultKind::Kill(keys) => Signals(SignalFault::Kill(keys)),
             FaultKind::Pause(keys) => Signals(SignalFault::Pause(keys)),
             FaultKind::Restart(keys) => Signals(SignalFault::Restart(keys)),
@@ -70,6 +72,7 @@ pub(crate) fn family_of(fault: &FaultKind) -> &'static dyn Family {
     match Mechanism::of(fault) {
         Mechanism::Network(_) => &Network,
         Mechanism::Service(_) => &Services,
+        Mechanism::Dns(_) => &Lookups,
         Mechanism::Disk(_) => &Disk,
         Mechanism::Resources(_) => &Resources,
         Mechanism::Clock(_) => &Clock,

@@ -125,6 +125,8 @@ pub(crate) struct FaultContext {
     pub label: String,
     /// What no fault may cut off.
     pub protected: Vec<SocketAddr>,
+    /// The coordinator's host name, lookups of which no fault may hit.
+    pub protected_name: Option<String>,
     pub preparations: Vec<Arc<dyn Preparation>>,
 }
 

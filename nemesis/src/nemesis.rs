@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::io;
 use std::net::SocketAddr;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use refute_history::Call;
@@ -36,6 +36,7 @@ pub struct Config {
 pub struct Nemesis {
     journal: Arc<Journal>,
     protected: Arc<Mutex<Vec<SocketAddr>>>,
+    protected_name: Arc<OnceLock<String>>,
 }
 
 impl Nemesis {
@@ -45,6 +46,7 @@ impl Nemesis {
         Ok(Nemesis {
             journal: Arc::new(journal),
             protected: Arc::new(Mutex::new(config.protected)),
+            protected_name: Arc::default(),
         })
     }
 
@@ -54,6 +56,12 @@ impl Nemesis {
         protected.extend(addresses);
         protected.sort();
         protected.dedup();
+    }
+
+    /// Gives the coordinator's host name, which the agent must always be able to look up.
+    #[doc(hidden)]
+    pub fn protect_name(&self, name: &str) {
+        let _ = self.protected_name.set(name.to_owned());
     }
 
     pub fn unmet_needs(&self, node: &dyn Node, fault: &FaultKind) -> Vec<UnmetNeed> {
@@ -208,6 +216,7 @@ impl Prepared {
             undo,
             calls: self.calls(),
             protected: lock(&self.nemesis.protected).clone(),
+            protected_name: self.nemesis.protected_name.get().cloned(),
             preparations: self.preparations().cloned().collect(),
         }
     }

@@ -1,6 +1,7 @@
 //! The agent: dials the coordinator, enforces its policy, finds and supervises nodes.
 
 mod address;
+mod allowed_peers;
 mod assertions;
 mod attach;
 mod audit;
@@ -92,6 +93,9 @@ pub async fn serve(mut config: Config, stop: CancellationToken) -> Result<(), St
         protected: address::of_coordinator(&config.coordinator),
     };
     let nemesis = Nemesis::open(&state_dir, settings).map_err(|cause| unusable(cause.into()))?;
+    if let refute_proto::Address::Tcp { host, .. } = &config.coordinator {
+        nemesis.protect_name(host);
+    }
     let spool =
         Spool::create(&state_dir, config.spool_bytes).map_err(|cause| unusable(cause.into()))?;
     let audit = match config.policy.is_for_own_run() {

@@ -1,14 +1,17 @@
 //! What the owner of a host lets a coordinator do there. The default allows nothing.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::path::{Component, Path};
 
 use refute_history::Options;
 use refute_history::units::Period;
-use refute_plan::{FaultKind, Place, Selector, Step, TextError, Workload};
+use refute_plan::{Endpoint, FaultKind, Place, Selector, Step, TextError, Workload};
 use refute_proto::{Opening, PlanDir, Refusal};
 use serde::Deserialize;
 use serde_json::Value;
+
+use crate::allowed_peers::AllowedPeers;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,6 +20,7 @@ pub struct Policy {
     targets: Vec<Selector>,
     max_duration: Option<Period>,
     allow_commands: bool,
+    peers: AllowedPeers,
     #[serde(skip)]
     own_run: bool,
 }
@@ -131,6 +135,8 @@ impl Policy {
         }
         for (fault, length) in &opening.faults {
             self.allow_fault(fault, *length)?;
+            // Which names are those of nodes is known only when the node is prepared.
+            self.allow_peers(fault, |_| true)?;
         }
         opening
             .workload
@@ -201,6 +207,34 @@ impl Policy {
         match facts.commands.is_empty() {
             true => Ok(()),
             false => self.allow_command(&format!("the commands of `{name}`")),
+        }
+    }
+
+    /// The hosts outside the system that a fault cuts off, or sends the node's traffic to.
+    pub(crate) fn allow_peers(
+        &self,
+        fault: &FaultKind,
+        is_node: impl Fn(&str) -> bool,
+    ) -> Result<(), Refusal> {
+        let answer = match fault {
+            FaultKind::Dns(keys) => keys
+                .address
+                .as_ref()
+                .filter(|it| it.parse::<IpAddr>().is_ok()),
+            _ => None,
+        };
+        let is_allowed = |peer: &&String| match peer.parse() {
+            Ok(Endpoint::Name(_)) if is_node(peer) => true,
+            Ok(endpoint) => self.peers.allows(&endpoint),
+            Err(_) => false,
+        };
+        let mut named = fault.named_peers().iter().chain(answer);
+        match named.find(|peer| !self.own_run && !is_allowed(peer)) {
+            None => Ok(()),
+            Some(peer) => refuse(
+                format_args!("`{}` with `{peer}`, which is no node's name", fault.name()),
+                "adding it to `peers`",
+            ),
         }
     }
 

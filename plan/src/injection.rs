@@ -13,7 +13,8 @@ pub struct Injection {
     pub fault: FaultKind,
     pub length: Period,
     /// For a network fault, the nodes whose packets to this node are hit. For one that acts on
-    /// calls, those that its `peer` names.
+    /// calls, those that its `peer` names, and for `dns` those of its `address`. An entry of a
+    /// fault's `peers` that is no node has no addresses here, since the agent resolves it.
     pub peers: Vec<Peer>,
     pub seed: u64,
 }
@@ -22,6 +23,12 @@ impl Injection {
     /// With this seed, a strict power loss loses all that it may.
     #[doc(hidden)]
     pub const HARSHEST_SEED: u64 = 1;
+
+    /// Whether one of its `peers` is no node, and so has only the name that the plan wrote.
+    #[doc(hidden)]
+    pub fn is_external(&self, peer: &Peer) -> bool {
+        peer.addresses.is_empty() && self.fault.named_peers().contains(&peer.name)
+    }
 
     /// In a trial with the harshest seed, a strict power loss gets that in place of a derived one.
     #[doc(hidden)]

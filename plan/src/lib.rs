@@ -7,6 +7,7 @@ mod coverage;
 mod diagnostics;
 mod document;
 mod drawing;
+mod endpoints;
 mod explore;
 mod fault;
 pub mod faults;
@@ -33,6 +34,8 @@ mod trigger;
 pub use argument::*;
 pub use compat::*;
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};
+#[doc(hidden)]
+pub use endpoints::{Endpoint, EndpointError, NamePattern, Subnet};
 pub use explore::Explore;
 pub use fault::*;
 #[doc(hidden)]

@@ -38,3 +38,6 @@ pub const CLOCK_RATE: f64 = 1000.0;
 
 /// Each bit of a `bitflip` costs a read and a write while the node stands frozen.
 pub const FLIPPED_BITS: u32 = 100_000;
+
+/// In one fault's `peers` or `names`. Each costs a rule, a lookup or a match for every query.
+pub const NAMED_HOSTS: usize = 64;

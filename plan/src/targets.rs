@@ -8,7 +8,9 @@ use crate::diagnostics::quoted;
 use crate::faults::Links;
 use crate::shapes::{self, Cut};
 use crate::trigger::TRIGGER;
-use crate::{Fault, Injection, Member, PartitionMode, Peer, Scheduled, Shape, Target, Trigger};
+use crate::{
+    Fault, FaultKind, Injection, Member, PartitionMode, Peer, Scheduled, Shape, Target, Trigger,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Resolved {
@@ -130,7 +132,7 @@ impl Fault {
     pub fn may_hit(&self, node: &str, group: Option<&str>) -> bool {
         let may_choose = |word| Pick::named(word).is_some() || is_called(word, node, group);
         // Both sides of a cut take part.
-        self.kind.partition().is_some()
+        (self.kind.partition().is_some() && self.kind.named_peers().is_empty())
             || (self.chooses_from(group) && self.target_words().into_iter().any(may_choose))
     }
 
@@ -147,7 +149,13 @@ impl Fault {
         leader: Option<&str>,
     ) -> Result<Resolved, TargetError> {
         let mut cluster = Cluster::new(scheduled, members, leader);
-        let (targets, hit, description) = match self.kind.facts().links {
+        let named = self.kind.named_peers();
+        let external = Vec::from_iter(named.iter().filter(|it| cluster.called(it).is_empty()));
+        let (targets, mut hit, description) = match self.kind.facts().links {
+            _ if !named.is_empty() => {
+                let nodes = Vec::from_iter(named.iter().flat_map(|it| cluster.called(it)));
+                cluster.targeted(self, &nodes)?
+            }
             Links::Cut(partition) => match &partition.cut {
                 Some(cut) => cluster.listed(cut)?,
                 None => {
@@ -158,42 +166,54 @@ impl Fault {
             Links::ToTargets => cluster.targeted(self, &cluster.others(&[]))?,
             Links::None => cluster.targeted(self, &[])?,
         };
-        if self.kind.is_network() && hit.is_empty() {
+        if self.kind.is_network() && hit.is_empty() && external.is_empty() {
             return Err(TargetError::NoLink(self.kind.name()));
         }
         let name = |node: usize| members[node].name.clone();
         let is_partition = self.kind.partition().is_some();
         let peer = self.kind.facts().calls.and_then(|calls| calls.peer);
-        let peer = peer.or(self.kind.caller().map(str::to_owned));
-        let called_peers = cluster.those(|member| {
-            (peer.iter()).any(|peer| is_called(peer, &member.name, member.group.as_deref()))
-        });
+        let peer = match &self.kind {
+            FaultKind::Dns(keys) => keys.node(),
+            _ => peer.as_deref().or(self.kind.caller()),
+        };
+        let called_peers = peer.map(|it| cluster.called(it)).unwrap_or_default();
         let mut hearers: Vec<usize> = hit.iter().map(|(hearer, _)| *hearer).collect();
         hearers.dedup();
-        let injections = if is_partition { &hearers } else { &targets }
-            .iter()
-            .map(|&node| {
-                let speakers = hit.range((node, 0)..(node + 1, 0)).map(|link| link.1);
-                let peers = speakers
-                    .chain(called_peers.iter().copied())
-                    .map(|speaker| Peer {
-                        name: name(speaker),
-                        addresses: members[speaker].addresses.clone(),
-                    });
-                let injection = Injection {
-                    fault: self.kind.clone(),
-                    length: scheduled.length,
-                    peers: peers.collect(),
-                    seed: Chance(scheduled.seed).fork(node as u64).next(),
-                };
-                (name(node), injection)
+        let by_link = is_partition || !named.is_empty();
+        let parts = match by_link && external.is_empty() {
+            true => &hearers,
+            false => &targets,
+        };
+        let injections = parts.iter().map(|&node| {
+            let speakers = hit.range((node, 0)..(node + 1, 0)).map(|link| link.1);
+            let peers = speakers
+                .chain(called_peers.iter().copied())
+                .map(|speaker| Peer {
+                    name: name(speaker),
+                    addresses: members[speaker].addresses.clone(),
+                });
+            let external = external.iter().map(|&name| Peer {
+                name: name.clone(),
+                addresses: Vec::new(),
             });
+            let injection = Injection {
+                fault: self.kind.clone(),
+                length: scheduled.length,
+                peers: peers.chain(external).collect(),
+                seed: Chance(scheduled.seed).fork(node as u64).next(),
+            };
+            (name(node), injection)
+        });
+        let injections = injections.collect();
+        if self.kind.acts_on_sent_packets() {
+            hit.extend(hit.clone().into_iter().map(|(a, b)| (b, a)));
+        }
         let rejects = self
             .kind
             .partition()
             .is_some_and(|it| it.mode == Some(PartitionMode::Reject));
         Ok(Resolved {
-            injections: injections.collect(),
+            injections,
             targets: targets.iter().copied().map(name).collect(),
             cut: hit
                 .iter()
@@ -240,6 +260,11 @@ impl<'a> Cluster<'a> {
         (0..self.members.len())
             .filter(|node| holds(&self.members[*node]))
             .collect()
+    }
+
+    /// The node of this name, or those of this group.
+    fn called(&self, word: &str) -> Vec<usize> {
+        self.those(|member| is_called(word, &member.name, member.group.as_deref()))
     }
 
     fn others(&self, nodes: &[usize]) -> Vec<usize> {
@@ -312,9 +337,7 @@ impl<'a> Cluster<'a> {
         };
         let free = among(self.others(taken));
         let chosen = match Pick::named(word) {
-            None => {
-                among(self.those(|member| is_called(word, &member.name, member.group.as_deref())))
-            }
+            None => among(self.called(word)),
             Some(Pick::All) => pool.to_vec(),
             Some(Pick::One) => self.some_of(free, 1),
             Some(Pick::Minority) => self.some_of(free, (pool.len().saturating_sub(1) / 2).max(1)),

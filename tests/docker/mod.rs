@@ -6,6 +6,7 @@ mod endings;
 mod explore;
 mod hardened;
 mod image;
+mod names;
 mod refusals;
 mod restarts;
 mod sentinel;

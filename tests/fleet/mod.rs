@@ -5,6 +5,7 @@ mod hosts;
 mod network;
 mod observing;
 mod operator;
+mod peers;
 mod pki;
 mod queue;
 mod refusals;

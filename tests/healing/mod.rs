@@ -177,6 +177,12 @@ fn a_packet_queue_heals_by_every_route() {
 }
 
 #[test]
+fn chains_on_what_the_node_sends_heal_by_every_route() {
+    let fault = json!({"type": "dns", "name": "db"});
+    heals_by_every_route(&fault, "auto", &[r#""raw":true"#]);
+}
+
+#[test]
 fn stopped_processes_heal_by_every_route() {
     heals_by_every_route(&json!({"type": "pause"}), "auto", &["resume"]);
 }

@@ -86,7 +86,9 @@ impl Victim {
         shell(
             &victim.server,
             "ip link set lo up; ip address add 10.9.0.1/24 dev eth0
+            ip route add default via 10.9.0.2
             for table in filter mangle; do iptables -t $table -A INPUT -s 10.9.0.9 -j DROP; done
+            iptables -t raw -A OUTPUT -d 10.9.0.9 -j DROP
             nft 'add table inet theirs; add chain inet theirs c; add rule inet theirs c drop'",
         );
         wait_until("the victim serves", || victim.is_well());
@@ -98,8 +100,8 @@ impl Victim {
     }
 
     pub fn rules(&self) -> String {
-        let list =
-            "iptables -S; iptables -t mangle -S; nft list tables; nft list table inet theirs";
+        let list = "for table in filter mangle raw; do iptables -t $table -S; done
+            nft list tables; nft list table inet theirs";
         shell(&self.server, list)
     }
 
@@ -112,6 +114,15 @@ impl Victim {
         };
         let ours = list.lines().filter(|line| line.contains("refute_"));
         ours.filter_map(dir).collect()
+    }
+
+    /// Whether a query from the server's namespace reaches a name server on the peer.
+    fn can_look_up(&self) -> bool {
+        const QUERY: &[u8] = b"\0\x01\x01\0\0\x01\0\0\0\0\0\0\x02db\0\0\x01\0\x01";
+        let name_server = inside(&self.peer, || UdpSocket::bind("0.0.0.0:53")).unwrap();
+        name_server.set_read_timeout(Some(SILENCE)).unwrap();
+        let client = inside(&self.server, || UdpSocket::bind("0.0.0.0:0")).unwrap();
+        client.send_to(QUERY, "10.9.0.2:53").is_ok() && name_server.recv(&mut [0]).is_ok()
     }
 
     pub fn is_well(&self) -> bool {
@@ -127,6 +138,7 @@ impl Victim {
         };
         asked.is_ok()
             && u64::from_be_bytes(time).abs_diff(seconds()) < 100
+            && self.can_look_up()
             && !self.marker.exists()
             && !self.cgroups().iter().any(|group| is_limited(group))
     }

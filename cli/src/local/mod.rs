@@ -66,6 +66,14 @@ pub fn unmet_need(runs_on: RunsOn) -> Option<String> {
 #[async_trait]
 impl Cluster for ThisMachine {
     async fn provide(&self, spec: &TrialSpec) -> Result<Arc<dyn Site>, String> {
+        self.provide_shared(spec, &[]).await
+    }
+
+    async fn provide_shared(
+        &self,
+        spec: &TrialSpec,
+        later: &[TrialSpec],
+    ) -> Result<Arc<dyn Site>, String> {
         if let Some(need) = unmet_need(spec.system.runs_on) {
             return Err(need);
         }
@@ -78,7 +86,13 @@ impl Cluster for ThisMachine {
             .groups
             .iter()
             .flat_map(|group| group.nodes.clone());
-        let site = lab::LabSite::start(nodes.collect(), self.plan_dir.clone()).await;
+        let mut faults = later
+            .iter()
+            .chain([spec])
+            .flat_map(|it| &it.scenario.faults);
+        let has_name_server = faults.any(|it| matches!(it.kind, refute_plan::FaultKind::Dns(_)));
+        let site =
+            lab::LabSite::start(nodes.collect(), has_name_server, self.plan_dir.clone()).await;
         Ok(Arc::new(site.map_err(|cause| cause.to_string())?))
     }
 }

@@ -46,7 +46,11 @@ impl System {
             .iter()
             .map(value)
             .collect::<Result<_, _>>()?;
-        let site = executor.cluster.provide(spec).await.map_err(unmet)?;
+        let site = executor
+            .cluster
+            .provide_shared(spec, later)
+            .await
+            .map_err(unmet)?;
         let templates = Templates {
             node: None,
             nodes: Vec::new(),

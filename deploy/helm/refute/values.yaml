@@ -7,6 +7,7 @@ imagePullSecrets: []
 policy:
   faults: []      # [partition, kill, pause, delay, clock]
   targets: []     # [{namespace: staging, labels: {app: etcd}}]
+  # peers: [10.0.5.0/24, "*.db.example.com"]
   max_duration: 60s
   # A plan's commands would run as root beside the machine's processes.
   allow_commands: false

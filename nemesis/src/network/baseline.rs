@@ -30,16 +30,22 @@ pub(super) struct Memory {
     pub rate: f64,
 }
 
-/// Every path to a peer whose answers the fault would hit.
-pub(super) fn paths_to(peer: &Peer, effect: Effect, ports: &[u16]) -> Vec<Path> {
-    let ways: Vec<Option<u16>> = match effect {
+/// The ports of the probes whose answers the fault would hit, with `None` for an echo. A peer's
+/// firewall may pass only the ports that are `in_use`.
+pub(super) fn ways(effect: Effect, ports: &[u16], in_use: &[u16]) -> Vec<Option<u16>> {
+    let tcp = [&ANY_PORT].into_iter().chain(in_use).copied().map(Some);
+    let tcp = tcp.take(MAX_PROBED_PORTS);
+    match effect {
         _ if effect.needs_echo() => vec![None],
         _ if !ports.is_empty() => {
             (ports.iter().copied().map(Some).take(MAX_PROBED_PORTS)).collect()
         }
-        Effect::Filter(Filter::Reset) => vec![Some(ANY_PORT)],
-        _ => vec![Some(ANY_PORT), None],
-    };
+        Effect::Filter(Filter::Reset) => tcp.collect(),
+        _ => tcp.chain([None]).collect(),
+    }
+}
+
+pub(super) fn paths_to(peer: &Peer, ways: &[Option<u16>]) -> Vec<Path> {
     let addresses = peer.addresses.iter().map(|address| address.to_canonical());
     let paths = addresses.flat_map(|address| ways.iter().map(move |&port| Path { address, port }));
     paths.collect()

@@ -1,4 +1,4 @@
-//! Aborting the TCP connections that a node already has, so that idle ones are reset too.
+//! The TCP connections that a node already has: whom they lead to, and aborting them.
 
 use std::io;
 use std::net::{IpAddr, SocketAddr};
@@ -14,31 +14,71 @@ const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const SOCK_DESTROY: u16 = 21;
 const SOCKET_ID_LENGTH: usize = 48;
 const ESTABLISHED: u32 = 1 << 1;
+/// FIN-WAIT-1, FIN-WAIT-2, TIME-WAIT and CLOSE-WAIT.
+const CLOSING: u32 = 1 << 4 | 1 << 5 | 1 << 6 | 1 << 8;
 
-/// Aborts the selected connections in this thread's network namespace, and counts them.
+/// A connection with another host.
+struct Connection {
+    family: i32,
+    id: Vec<u8>,
+    local: SocketAddr,
+    remote: SocketAddr,
+}
+
+fn request(family: i32, kind: u16, flags: u16, states: u32, id: &[u8]) -> Vec<u8> {
+    let body = [&[family as u8, TCP, 0, 0], &states.to_ne_bytes(), id].concat();
+    netlink::message(kind, flags, &body)
+}
+
+fn selected(socket: &Netlink, selection: &Selection, states: u32) -> io::Result<Vec<Connection>> {
+    let mut all = Vec::new();
+    for family in [libc::AF_INET, libc::AF_INET6] {
+        let list = request(
+            family,
+            SOCK_DIAG_BY_FAMILY,
+            DUMP,
+            states,
+            &[0; SOCKET_ID_LENGTH],
+        );
+        all.extend(socket.request(&list)?.iter().filter_map(|found| {
+            let id = found.get(4..4 + SOCKET_ID_LENGTH)?.to_vec();
+            let (local, remote) = ends(family, &id)?;
+            Some(Connection {
+                family,
+                id,
+                local,
+                remote,
+            })
+        }));
+    }
+    all.retain(|&Connection { local, remote, .. }| {
+        let is_within_node = remote.ip() == local.ip() || remote.ip().is_loopback();
+        !is_within_node
+            && selection.has_source(remote.ip())
+            && selection.has_ports(Some((remote.port(), local.port())))
+            && !selection.spares(remote, local)
+    });
+    Ok(all)
+}
+
+/// The far ends of the selected connections in this thread's network namespace, recent ones too.
+pub(super) fn remote_ends(selection: &Selection) -> io::Result<Vec<SocketAddr>> {
+    let socket = Netlink::open(SockProtocol::NetlinkSockDiag)?;
+    let found = selected(&socket, selection, ESTABLISHED | CLOSING)?;
+    Ok(found.iter().map(|it| it.remote).collect())
+}
+
+/// Aborts the selected connections in this thread's network namespace, so that idle ones are reset
+/// too, and counts them.
 pub(super) fn abort(selection: &Selection) -> io::Result<u64> {
     let socket = Netlink::open(SockProtocol::NetlinkSockDiag)?;
     let mut aborted = 0;
-    for family in [libc::AF_INET, libc::AF_INET6] {
-        let request = |kind, flags, id: &[u8]| {
-            let body = [&[family as u8, TCP, 0, 0], &ESTABLISHED.to_ne_bytes(), id].concat();
-            socket.request(&netlink::message(kind, flags, &body))
-        };
-        for found in request(SOCK_DIAG_BY_FAMILY, DUMP, &[0; SOCKET_ID_LENGTH])? {
-            let Some(id) = found.get(4..4 + SOCKET_ID_LENGTH) else {
-                continue;
-            };
-            let is_hit = ends(family, id).is_some_and(|(local, remote)| {
-                selection.has_source(remote.ip())
-                    && selection.has_ports(Some((remote.port(), local.port())))
-                    && !selection.spares(remote, local)
-            });
-            match is_hit.then(|| request(SOCK_DESTROY, ACK, id)) {
-                Some(Ok(_)) => aborted += 1,
-                // It may have closed since it was listed.
-                Some(Err(error)) if error.kind() != io::ErrorKind::NotFound => return Err(error),
-                _ => {}
-            }
+    for Connection { family, id, .. } in selected(&socket, selection, ESTABLISHED)? {
+        match socket.request(&request(family, SOCK_DESTROY, ACK, ESTABLISHED, &id)) {
+            Ok(_) => aborted += 1,
+            // It may have closed since it was listed.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            Err(error) => return Err(error),
         }
     }
     Ok(aborted)

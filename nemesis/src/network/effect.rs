@@ -5,7 +5,7 @@ use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
 use refute_history::units::{Percent, Period};
-use refute_plan::{FaultKind, PartitionMode, Peer, Throughput, faults};
+use refute_plan::{FaultKind, PartitionMode, Peer, Subnet, Throughput, faults};
 
 use crate::dispatch::Mechanism;
 
@@ -134,11 +134,16 @@ impl fmt::Display for Effect {
     }
 }
 
-/// The arriving packets that a fault hits.
+/// The packets that a fault hits.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Selection {
     /// Sorted, without repeats.
     pub sources: Vec<IpAddr>,
+    /// Further sources. A range may hold the node's own address, but its own traffic is spared.
+    pub ranges: Vec<Subnet>,
+    /// TCP that the node sends to the sources is hit too. A datagram that is dropped on its way out
+    /// fails its sender's call with EPERM, as no real network would, so those always leave.
+    pub outbound: bool,
     /// TCP and UDP ports, at either end. None means every packet.
     pub ports: Vec<u16>,
     /// TCP endpoints whose connections are spared.
@@ -153,11 +158,19 @@ impl Selection {
             sources: sorted_set(addresses.map(IpAddr::to_canonical).collect()),
             ports: sorted_set(ports.to_vec()),
             protected: protected.iter().map(plain).collect(),
+            ..Selection::default()
         }
+    }
+
+    /// The sources and the ranges together.
+    pub fn subnets(&self) -> impl Iterator<Item = Subnet> {
+        let sources = self.sources.iter().copied().map(Subnet::from);
+        sources.chain(self.ranges.iter().copied())
     }
 
     pub fn has_source(&self, address: IpAddr) -> bool {
         self.sources.binary_search(&address).is_ok()
+            || self.ranges.iter().any(|range| range.contains(address))
     }
 
     pub fn has_ports(&self, ends: Option<(u16, u16)>) -> bool {
@@ -179,7 +192,7 @@ pub(super) fn is_this_host(address: IpAddr) -> bool {
     address.is_loopback() || address.is_unspecified()
 }
 
-fn sorted_set<T: Ord>(mut items: Vec<T>) -> Vec<T> {
+pub(super) fn sorted_set<T: Ord>(mut items: Vec<T>) -> Vec<T> {
     items.sort_unstable();
     items.dedup();
     items

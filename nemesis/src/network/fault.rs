@@ -11,7 +11,7 @@ use super::firewall::{Action, Place, RemoveRules, Rules, Ruleset};
 use super::namespace::{Namespace, NamespaceId};
 use super::queue::{Queue, Stage, StageId};
 use super::victim::{LONGEST_EXTENSION, Victim};
-use super::{Link, connections, needs};
+use super::{Link, baseline, connections, external, needs};
 use crate::error::Context;
 use crate::family::{Fault, FaultContext, Findings};
 use crate::undo::Undo;
@@ -24,11 +24,16 @@ pub(super) fn arm(
 ) -> Result<Box<dyn Fault>> {
     let (effect, ports) = Effect::of(&injection.fault).context("it is no network fault")?;
     let link = site.prepared::<Link>().unwrap_or_default();
-    check_peers(site, injection)?;
-    let selection = Selection::new(&injection.peers, ports, &site.protected);
     let namespace = Namespace::of(site.node.as_ref())?;
+    let external::Resolved {
+        injection,
+        selection,
+        ports_in_use,
+        notes,
+    } = external::resolve(site, &namespace, injection, ports)?;
+    check_peers(site, &injection)?;
     let (backend, action, queue) = namespace.visit(|| {
-        let backend = needs::choose(effect, link.has_queue, Place::Here);
+        let backend = needs::choose(effect.into(), link.has_queue, Place::Here);
         let backend = backend.map_err(|need| Error::new(format!("it {need}")))?;
         Ok(match effect {
             Effect::Filter(filter) => (backend, Action::Filter(filter), None),
@@ -57,7 +62,8 @@ pub(super) fn arm(
         // Packets pass through the queue untouched until there is a stage.
         rules.engage()?;
     }
-    let victim = Victim::arm(effect, &selection.ports, injection, &link.memory)?;
+    let ways = baseline::ways(effect, &selection.ports, &ports_in_use);
+    let victim = Victim::arm(effect, &ways, &injection, &link.memory)?.noting(notes);
     let home = Home {
         node: site.node.clone(),
         namespace: namespace.id,
@@ -111,13 +117,13 @@ fn injected(effect: Effect, count: u64) -> Evidence {
 }
 
 /// Where the rules are. A container that starts again leaves them behind, and probes there stay cut.
-struct Home {
-    node: Arc<dyn Node>,
-    namespace: NamespaceId,
+pub(super) struct Home {
+    pub node: Arc<dyn Node>,
+    pub namespace: NamespaceId,
 }
 
 impl Home {
-    fn report(&self, findings: &mut Findings) {
+    pub fn report(&self, findings: &mut Findings) {
         if Namespace::of(self.node.as_ref()).is_ok_and(|now| now.id != self.namespace) {
             let what = "restarts in a new network namespace, which lacks the rules";
             findings.needs(Side::Injector, what, 1.0, Bound::AtMost(0.0));

@@ -2,7 +2,9 @@
 
 mod baseline;
 mod connections;
+mod dns;
 mod effect;
+mod external;
 mod fault;
 mod firewall;
 mod namespace;
@@ -20,6 +22,7 @@ use std::time::Duration;
 
 use refute_plan::{FaultKind, Injection, Peer};
 
+pub(crate) use self::dns::Lookups;
 pub(crate) use self::effect::NetworkFault;
 use self::effect::{Effect, Selection, Shape, joined};
 use self::firewall::{Action, Backend, Place, Ruleset};
@@ -40,7 +43,8 @@ impl Family for Network {
         attached: bool,
         node: Option<&dyn Node>,
     ) -> Vec<UnmetNeed> {
-        let unmet = Effect::of(fault).and_then(|(effect, _)| needs::unmet(effect, attached, node));
+        let unmet =
+            Effect::of(fault).and_then(|(effect, _)| needs::unmet(effect.into(), attached, node));
         unmet.into_iter().collect()
     }
 
@@ -48,7 +52,7 @@ impl Family for Network {
         let Some((effect, ports)) = Effect::of(&injection.fault) else {
             return Vec::new();
         };
-        let selection = Selection::new(&injection.peers, ports, &[]);
+        let selection = external::written(injection, Selection::new(&injection.peers, ports, &[]));
         let named = |peer: &Peer| match peer.addresses.is_empty() {
             true => peer.name.clone(),
             false => format!("{} ({})", peer.name, joined(&peer.addresses, ", ")),
@@ -58,6 +62,12 @@ impl Family for Network {
             ports if ports.is_empty() => format!("{effect} packets from {peers}"),
             ports => format!("{effect} packets from {peers} with port {ports} at either end"),
         }];
+        lines.extend(
+            (selection.outbound).then(|| "do the same to TCP that it sends them".to_owned()),
+        );
+        let unresolved =
+            |name| format!("look up {name} as the node would, and add its addresses to the rules");
+        lines.extend(external::names(injection).map(unresolved));
         let action = match effect {
             Effect::Filter(filter) => Action::Filter(filter),
             Effect::Shape(_) => Action::Queue {
@@ -70,7 +80,7 @@ impl Family for Network {
             selection: &selection,
             action,
         };
-        let backend = needs::choose(effect, !shapes(faults).is_empty(), Place::Scratch).ok();
+        let backend = needs::choose(effect.into(), !shapes(faults).is_empty(), Place::Scratch).ok();
         lines.extend(
             backend
                 .iter()

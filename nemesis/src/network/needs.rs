@@ -21,7 +21,7 @@ static KNOWN_GOOD: Mutex<Vec<(Backend, Action)>> = Mutex::new(Vec::new());
 ///
 /// Removing an nftables table makes the kernel drop every packet that is waiting in a queue, so
 /// iptables comes first `beside_queue`.
-pub(super) fn candidates(effect: Effect, beside_queue: bool) -> Result<Vec<Backend>, UnmetNeed> {
+fn candidates(action: Action, beside_queue: bool) -> Result<Vec<Backend>, UnmetNeed> {
     let chosen = std::env::var_os(CHOICE).unwrap_or_default();
     let backends = match chosen.to_string_lossy().trim() {
         "nftables" | "nft" => vec![Backend::Nftables],
@@ -36,30 +36,34 @@ pub(super) fn candidates(effect: Effect, beside_queue: bool) -> Result<Vec<Backe
             ));
         }
     };
-    Ok(match effect {
-        Effect::Filter(_) => backends,
-        Effect::Shape(_) => vec![Backend::Iptables],
+    Ok(match action {
+        Action::Filter(_) => backends,
+        Action::Queue { .. } | Action::Lookups { .. } => vec![Backend::Iptables],
     })
 }
 
 pub(super) fn choose(
-    effect: Effect,
+    action: Action,
     beside_queue: bool,
     place: Place,
 ) -> Result<Backend, UnmetNeed> {
     let mut errors = Vec::new();
-    let candidates = candidates(effect, beside_queue)?;
+    let candidates = candidates(action, beside_queue)?;
     for &backend in &candidates {
-        match check(backend, effect, place) {
+        match check(backend, action, place) {
             Ok(()) => return Ok(backend),
             Err(error) => errors.push(error),
         }
     }
     let causes: Vec<String> = errors.iter().map(Error::to_string).collect();
     let names = super::effect::joined(&candidates, " or ");
-    let what = match effect {
-        Effect::Filter(_) => format!("a working {names} ({})", causes.join("; ")),
-        Effect::Shape(_) => format!("iptables with its NFQUEUE target ({})", causes.join("; ")),
+    let what = match action {
+        Action::Filter(_) => format!("a working {names} ({})", causes.join("; ")),
+        Action::Queue { .. } => format!("iptables with its NFQUEUE target ({})", causes.join("; ")),
+        Action::Lookups { .. } => format!(
+            "iptables with its NFQUEUE and CT targets ({})",
+            causes.join("; ")
+        ),
     };
     let obstacles = || errors.iter().map(Error::obstacle);
     let remedy = if obstacles().all(|it| it == Some(Obstacle::NotInstalled)) {
@@ -69,24 +73,31 @@ pub(super) fn choose(
     } else if obstacles().any(|it| it == Some(Obstacle::PermissionDenied)) {
         "run the agent as root, with CAP_NET_ADMIN".to_owned()
     } else {
-        let modules = match effect {
-            Effect::Filter(_) => "nf_tables",
-            Effect::Shape(_) => "nfnetlink_queue xt_NFQUEUE",
+        let modules = match action {
+            Action::Filter(_) => "nf_tables",
+            Action::Queue { .. } => "nfnetlink_queue xt_NFQUEUE",
+            Action::Lookups { .. } => "nfnetlink_queue xt_NFQUEUE xt_CT xt_mark",
         };
         format!("load the kernel's modules with `sudo modprobe -a {modules}`")
     };
     Err(UnmetNeed::new(what, remedy))
 }
 
-fn check(backend: Backend, effect: Effect, place: Place) -> Result<(), Error> {
-    let action = match effect {
-        Effect::Filter(Filter::Lose(_)) => Action::Filter(Filter::Lose(Percent(50.0))),
-        Effect::Filter(filter) => Action::Filter(filter),
-        Effect::Shape(_) => Action::Queue {
-            number: 0,
-            echoes: true,
-        },
-    };
+/// An action that needs of the kernel all that the effect's own does.
+impl From<Effect> for Action {
+    fn from(effect: Effect) -> Action {
+        match effect {
+            Effect::Filter(Filter::Lose(_)) => Action::Filter(Filter::Lose(Percent(50.0))),
+            Effect::Filter(filter) => Action::Filter(filter),
+            Effect::Shape(_) => Action::Queue {
+                number: 0,
+                echoes: true,
+            },
+        }
+    }
+}
+
+fn check(backend: Backend, action: Action, place: Place) -> Result<(), Error> {
     if lock(&KNOWN_GOOD).contains(&(backend, action)) {
         return Ok(());
     }
@@ -96,7 +107,7 @@ fn check(backend: Backend, effect: Effect, place: Place) -> Result<(), Error> {
             [0x2001, 0xdb8, 0, 0, 0, 0, 0, 1].into(),
         ],
         ports: vec![1],
-        protected: Vec::new(),
+        ..Selection::default()
     };
     let ruleset = Ruleset {
         label: "refute_check",
@@ -108,15 +119,15 @@ fn check(backend: Backend, effect: Effect, place: Place) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn unmet(effect: Effect, attached: bool, node: Option<&dyn Node>) -> Option<UnmetNeed> {
+pub(super) fn unmet(action: Action, attached: bool, node: Option<&dyn Node>) -> Option<UnmetNeed> {
     let Some(node) = node else {
         if attached && !nix::unistd::geteuid().is_root() {
             let what = "root, to enter the network of a node that Refute did not start";
             return Some(UnmetNeed::new(what, "run it with sudo"));
         }
-        return choose(effect, false, Place::Scratch).err();
+        return choose(action, false, Place::Scratch).err();
     };
-    let inside = || probe::can_open().map(|()| choose(effect, false, Place::Here).err());
+    let inside = || probe::can_open().map(|()| choose(action, false, Place::Here).err());
     let looked = Namespace::of(node).and_then(|namespace| namespace.visit(inside));
     looked.unwrap_or_else(|cause| {
         Some(UnmetNeed::new(

@@ -70,29 +70,29 @@ impl Victim {
     /// Finds the paths that work, before the fault.
     pub fn arm(
         effect: Effect,
-        ports: &[u16],
+        ways: &[Option<u16>],
         injection: &Injection,
         memory: &Mutex<Memory>,
     ) -> Result<Victim> {
         let sample = probed_peers(injection);
-        let victim = Victim::probing(&sample, effect, ports, injection, memory)?;
+        let victim = Victim::probing(&sample, effect, ways, injection, memory)?;
         if !victim.paths.is_empty() || sample.len() == injection.peers.len() {
             return Ok(victim);
         }
         // The whole sample is silent, but another peer may not be.
         let all = Vec::from_iter(&injection.peers);
-        Victim::probing(&all, effect, ports, injection, memory)
+        Victim::probing(&all, effect, ways, injection, memory)
     }
 
     fn probing(
         peers: &[&Peer],
         effect: Effect,
-        ports: &[u16],
+        ways: &[Option<u16>],
         injection: &Injection,
         memory: &Mutex<Memory>,
     ) -> Result<Victim> {
         let memory = || lock(memory);
-        let to_each = (peers.iter()).map(|peer| baseline::paths_to(peer, effect, ports));
+        let to_each = (peers.iter()).map(|peer| baseline::paths_to(peer, ways));
         let to_each: Vec<Vec<Path>> = to_each.collect();
         let prober = Prober::open(&to_each.concat())?;
         let mut best = memory().round_trips.clone();
@@ -157,6 +157,12 @@ impl Victim {
             batch: batch.clamp(BATCH_SIZES.0, BATCH_SIZES.1) as usize,
             notes,
         })
+    }
+
+    /// Adds to the notes that it will report.
+    pub fn noting(mut self, notes: Vec<String>) -> Victim {
+        self.notes.extend(notes);
+        self
     }
 
     /// Sends the next probes, and says when to come again.

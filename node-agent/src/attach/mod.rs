@@ -81,7 +81,9 @@ fn unmet_need(error: AttachError) -> Refusal {
 
 fn can_take(run: &Run, fault: &FaultKind) -> Result<(), AttachError> {
     let name = fault.name();
-    let has_rules = fault.is_network() || !fault.proxied_ports().is_empty();
+    let has_rules = fault.is_network()
+        || !fault.proxied_ports().is_empty()
+        || matches!(fault, FaultKind::Dns(_));
     if has_rules && run.is_on_host_network {
         return Err(AttachError::HostNetwork { fault: name });
     }

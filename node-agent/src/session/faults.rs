@@ -78,11 +78,11 @@ impl Session {
         fault: u64,
         mut injection: Injection,
     ) -> Result<Option<String>, Refusal> {
-        self.node
-            .agent
-            .config
-            .policy
-            .allow_fault(&injection.fault, injection.length)?;
+        let policy = &self.node.agent.config.policy;
+        policy.allow_fault(&injection.fault, injection.length)?;
+        policy.allow_peers(&injection.fault, |name| {
+            !(injection.peers.iter()).any(|peer| peer.name == name && injection.is_external(peer))
+        })?;
         // Whether the node can take a kind of fault was decided when it was opened.
         let mut announced = self.opening.faults.iter();
         if !announced.any(|(fault, _)| fault.name() == injection.fault.name()) {

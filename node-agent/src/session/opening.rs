@@ -123,6 +123,12 @@ impl Session {
     /// Prepares for the faults, and runs `setup` if there is one.
     pub(super) fn prepare(&self, members: Vec<Member>) -> Result<Option<CommandOutcome>, Refusal> {
         let (node, opening) = (&self.node, &self.opening);
+        let is_node = |name: &str| {
+            (members.iter()).any(|it| it.name == name || it.group.as_deref() == Some(name))
+        };
+        for (fault, _) in &opening.faults {
+            node.agent.config.policy.allow_peers(fault, is_node)?;
+        }
         let templates = Templates {
             node: members
                 .iter()

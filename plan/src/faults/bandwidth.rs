@@ -19,13 +19,17 @@ pub struct Bandwidth {
     /// Only traffic to or from these ports. Absent means all.
     #[serde(default, skip_serializing_if = "absent")]
     pub ports: Vec<u16>,
+    /// Only traffic with these: addresses, ranges, host names, nodes or groups. Absent means the
+    /// other nodes.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub peers: Vec<String>,
 }
 
 impl Kind for Bandwidth {
     const ENTRY: FaultEntry = FaultEntry {
         name: "bandwidth",
         does: "Limits the rate at which packets from peers arrive",
-        keys: &["limit", "ports"],
+        keys: &["limit", "ports", "peers"],
         injector_evidence: "the system's packets waited for the limit",
         victim_evidence: "probes' answers were slowed to the limit",
         sample_keys: r#""limit": "1Mbit/s""#,
@@ -54,6 +58,10 @@ impl Kind for Bandwidth {
 
     fn describe(&self, nodes: &str) -> String {
         format!("limit traffic to {nodes} to {}", self.limit)
+    }
+
+    fn peers(&self) -> &[String] {
+        &self.peers
     }
 
     fn lint(&self, lint: &mut KeyLint) {

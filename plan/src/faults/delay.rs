@@ -22,13 +22,17 @@ pub struct Delay {
     /// Only traffic to or from these ports. Absent means all.
     #[serde(default, skip_serializing_if = "absent")]
     pub ports: Vec<u16>,
+    /// Only traffic with these: addresses, ranges, host names, nodes or groups. Absent means the
+    /// other nodes.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub peers: Vec<String>,
 }
 
 impl Kind for Delay {
     const ENTRY: FaultEntry = FaultEntry {
         name: "delay",
         does: "Holds each packet from a peer back",
-        keys: &["by", "jitter", "ports"],
+        keys: &["by", "jitter", "ports", "peers"],
         injector_evidence: "the system's packets were held",
         victim_evidence: "a probe's round trip grew by the delay",
         sample_keys: r#""by": "50ms""#,
@@ -57,6 +61,10 @@ impl Kind for Delay {
 
     fn describe(&self, nodes: &str) -> String {
         format!("delay packets to {nodes} by {}", self.by)
+    }
+
+    fn peers(&self) -> &[String] {
+        &self.peers
     }
 
     fn lint(&self, lint: &mut KeyLint) {

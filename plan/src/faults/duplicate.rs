@@ -19,13 +19,17 @@ pub struct Duplicate {
     /// Only traffic to or from these ports. Absent means all.
     #[serde(default, skip_serializing_if = "absent")]
     pub ports: Vec<u16>,
+    /// Only traffic with these: addresses, ranges, host names, nodes or groups. Absent means the
+    /// other nodes.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub peers: Vec<String>,
 }
 
 impl Kind for Duplicate {
     const ENTRY: FaultEntry = FaultEntry {
         name: "duplicate",
         does: "Delivers a share of the packets from peers twice",
-        keys: &["percent", "ports"],
+        keys: &["percent", "ports", "peers"],
         injector_evidence: "the system's packets were duplicated",
         victim_evidence: "probes were answered twice",
         sample_keys: r#""percent": 10"#,
@@ -54,6 +58,10 @@ impl Kind for Duplicate {
 
     fn describe(&self, nodes: &str) -> String {
         format!("duplicate {} of packets to {nodes}", self.percent)
+    }
+
+    fn peers(&self) -> &[String] {
+        &self.peers
     }
 
     fn lint(&self, lint: &mut KeyLint) {

@@ -152,6 +152,16 @@ impl FaultKind {
         }
     }
 
+    /// Whether its target's rules also hit what the node sends. Peers that a fault names take no
+    /// part in it, so the target must do the other end's work too.
+    #[doc(hidden)]
+    pub fn acts_on_sent_packets(&self) -> bool {
+        let is_two_way = |cut: &Partition| cut.shape != Some(super::Shape::OneWay);
+        let ends_connections = matches!(self, FaultKind::Reset(_));
+        !self.named_peers().is_empty()
+            && (ends_connections || self.partition().is_some_and(is_two_way))
+    }
+
     /// The partition that says which links it cuts, if it cuts any.
     pub(crate) fn partition(&self) -> Option<&Partition> {
         match self.facts().links {

@@ -3,8 +3,11 @@
 use crate::diagnostics::{Span, quoted};
 use crate::lint::{At, stays_inside};
 use crate::reading::YamlNode;
+use crate::targets::Pick;
 use crate::trigger::path_matcher;
-use crate::{CallPattern, Diagnostics, FaultKind, PatternError, Severity};
+use crate::{
+    CallPattern, Diagnostics, Endpoint, EndpointError, FaultKind, PatternError, Severity, limits,
+};
 
 /// The checks that several kinds share. They know nothing of the plan around the fault.
 pub(crate) struct KeyLint<'a> {
@@ -60,6 +63,33 @@ impl KeyLint<'_> {
 
     pub fn ports(&mut self, ports: &[u16]) {
         crate::lint::ports(self.diagnostics, self.at.key("ports"), ports);
+    }
+
+    pub fn few_enough(&mut self, key: &str, hosts: usize) {
+        if hosts > limits::NAMED_HOSTS {
+            let hint = format!("the limit is {}", limits::NAMED_HOSTS);
+            self.error(self.at.key(key), format!("`{key}` lists {hosts}"), hint);
+        }
+    }
+
+    pub fn peers(&mut self, peers: &[String]) {
+        self.few_enough("peers", peers.len());
+        let is_local = |ip: std::net::IpAddr| ip.is_loopback() || ip.is_unspecified();
+        for (at, peer) in self.at.key("peers").names(peers) {
+            let error = match peer.parse() {
+                Err(error) => error,
+                Ok(Endpoint::Addresses(range)) if range.single().is_some_and(is_local) => {
+                    EndpointError::NotRemote(peer.to_owned())
+                }
+                Ok(_) if Pick::named(peer).is_some() => {
+                    let hint = "name a node, a group, a host or an address";
+                    self.error(at, format!("`peers` cannot pick `{peer}`"), hint);
+                    continue;
+                }
+                Ok(_) => continue,
+            };
+            self.error(at, error.to_string(), error.hint());
+        }
     }
 
     pub fn path(&mut self, path: Option<&str>) {

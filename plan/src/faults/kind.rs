@@ -18,6 +18,11 @@ pub(super) trait Kind {
     /// Checks its own keys. The process and the commands that its facts name are checked for it.
     fn lint(&self, lint: &mut KeyLint);
 
+    /// Its `peers`, which only network faults have. They are checked for it.
+    fn peers(&self) -> &[String] {
+        &[]
+    }
+
     /// Takes keys that the plan left out from the fault's `when`. Most kinds share none with it.
     fn complete_from(&mut self, _when: &mut Trigger) {}
 }

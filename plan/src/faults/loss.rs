@@ -19,13 +19,17 @@ pub struct Loss {
     /// Only traffic to or from these ports. Absent means all.
     #[serde(default, skip_serializing_if = "absent")]
     pub ports: Vec<u16>,
+    /// Only traffic with these: addresses, ranges, host names, nodes or groups. Absent means the
+    /// other nodes.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub peers: Vec<String>,
 }
 
 impl Kind for Loss {
     const ENTRY: FaultEntry = FaultEntry {
         name: "loss",
         does: "Drops a share of the packets from peers",
-        keys: &["percent", "ports"],
+        keys: &["percent", "ports", "peers"],
         injector_evidence: "the system's packets were dropped",
         victim_evidence: "probes were lost",
         sample_keys: r#""percent": 10"#,
@@ -54,6 +58,10 @@ impl Kind for Loss {
 
     fn describe(&self, nodes: &str) -> String {
         format!("drop {} of packets to {nodes}", self.percent)
+    }
+
+    fn peers(&self) -> &[String] {
+        &self.peers
     }
 
     fn lint(&self, lint: &mut KeyLint) {

@@ -10,6 +10,7 @@ mod cpu;
 mod delay;
 mod disk_full;
 mod disk_stall;
+mod dns;
 mod drop_reply;
 mod duplicate;
 mod facts;
@@ -35,6 +36,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::clock::Strobe;
+pub use self::dns::{DnsAction, DnsError};
 #[doc(hidden)]
 pub use self::facts::{
     EXCUSED_EXIT_WINDOW, Excuse, FaultCommand, FaultFacts, HostResource, Links, Programs,
@@ -80,10 +82,22 @@ macro_rules! kinds {
                 }
             }
 
+            /// The `peers` of a network fault, as the plan writes them.
+            #[doc(hidden)]
+            pub fn named_peers(&self) -> &[String] {
+                match self {
+                    $(FaultKind::$kind(keys) => keys.peers(),)+
+                }
+            }
+
             /// What it does to `nodes`, as a command.
             pub(crate) fn describe(&self, nodes: &str) -> String {
-                match self {
+                let action = match self {
                     $(FaultKind::$kind(keys) => keys.describe(nodes),)+
+                };
+                match self.named_peers() {
+                    peers if peers.is_empty() || self.partition().is_some() => action,
+                    peers => format!("{action} (peers: {})", peers.join(", ")),
                 }
             }
 
@@ -94,6 +108,7 @@ macro_rules! kinds {
             }
 
             pub(crate) fn lint(&self, lint: &mut KeyLint) {
+                lint.peers(self.named_peers());
                 match self {
                     $(FaultKind::$kind(keys) => keys.lint(lint),)+
                 }
@@ -113,6 +128,7 @@ kinds! {
     reset::Reset,
     http::Http,
     drop_reply::DropReply,
+    dns::Dns,
     kill::Kill,
     pause::Pause,
     restart::Restart,

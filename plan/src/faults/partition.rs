@@ -27,6 +27,10 @@ pub struct Partition {
     /// Only traffic to or from these ports. Absent means all.
     #[serde(default, skip_serializing_if = "absent")]
     pub ports: Vec<u16>,
+    /// Only traffic with these: addresses, ranges, host names, nodes or groups. Absent means the
+    /// other nodes.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub peers: Vec<String>,
 }
 
 named_enum! {
@@ -50,7 +54,7 @@ impl Kind for Partition {
     const ENTRY: FaultEntry = FaultEntry {
         name: "partition",
         does: "Cuts nodes off from each other",
-        keys: &["shape", "cut", "mode", "ports"],
+        keys: &["shape", "cut", "mode", "ports", "peers"],
         injector_evidence: "the system's packets were dropped or rejected",
         victim_evidence: "no peer that answered a probe before still does",
         sample_keys: "",
@@ -78,16 +82,34 @@ impl Kind for Partition {
     }
 
     fn describe(&self, nodes: &str) -> String {
+        let peers = self.peers.join(", ");
         match (&self.cut, self.shape) {
+            (None, Some(Shape::OneWay)) if !peers.is_empty() => {
+                format!("stop {nodes} from hearing {peers}")
+            }
+            (None, _) if !peers.is_empty() => format!("partition {nodes} from {peers}"),
             (Some(_), _) => "cut the listed links".to_owned(),
             (None, Some(shape)) => format!("partition {nodes} ({shape})"),
             (None, None) => format!("partition {nodes} from the rest"),
         }
     }
 
+    fn peers(&self) -> &[String] {
+        &self.peers
+    }
+
     fn lint(&self, lint: &mut KeyLint) {
         lint.ports(&self.ports);
-        for key in ["shape", "target"] {
+        let takes_peers = matches!(self.shape, None | Some(Shape::Isolate | Shape::OneWay));
+        if let Some(shape) = self
+            .shape
+            .filter(|_| !takes_peers && !self.peers.is_empty())
+        {
+            let message = format!("`shape: {shape}` and `peers` exclude each other");
+            let hint = "remove `shape`, or write `one-way`";
+            lint.error(lint.at.key("shape"), message, hint);
+        }
+        for key in ["shape", "target", "peers"] {
             let at = lint.at.key(key);
             if self.cut.is_some() && at.is_written {
                 lint.error(

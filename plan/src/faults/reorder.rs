@@ -23,13 +23,17 @@ pub struct Reorder {
     /// Only traffic to or from these ports. Absent means all.
     #[serde(default, skip_serializing_if = "absent")]
     pub ports: Vec<u16>,
+    /// Only traffic with these: addresses, ranges, host names, nodes or groups. Absent means the
+    /// other nodes.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub peers: Vec<String>,
 }
 
 impl Kind for Reorder {
     const ENTRY: FaultEntry = FaultEntry {
         name: "reorder",
         does: "Holds a share of the packets from peers back, so that later ones overtake them",
-        keys: &["percent", "by", "ports"],
+        keys: &["percent", "by", "ports", "peers"],
         injector_evidence: "the system's packets were overtaken",
         victim_evidence: "probes' answers came out of order",
         sample_keys: "",
@@ -58,6 +62,10 @@ impl Kind for Reorder {
 
     fn describe(&self, nodes: &str) -> String {
         format!("reorder packets to {nodes}")
+    }
+
+    fn peers(&self) -> &[String] {
+        &self.peers
     }
 
     fn lint(&self, lint: &mut KeyLint) {

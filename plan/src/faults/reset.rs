@@ -16,13 +16,17 @@ pub struct Reset {
     /// Only traffic to or from these ports. Absent means all.
     #[serde(default, skip_serializing_if = "absent")]
     pub ports: Vec<u16>,
+    /// Only traffic with these: addresses, ranges, host names, nodes or groups. Absent means the
+    /// other nodes.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub peers: Vec<String>,
 }
 
 impl Kind for Reset {
     const ENTRY: FaultEntry = FaultEntry {
         name: "reset",
         does: "Resets TCP connections with peers, and refuses new ones",
-        keys: &["ports"],
+        keys: &["ports", "peers"],
         injector_evidence: "the system's packets were answered with a reset",
         victim_evidence: "no peer that answered a TCP probe before still does",
         sample_keys: "",
@@ -51,6 +55,10 @@ impl Kind for Reset {
 
     fn describe(&self, nodes: &str) -> String {
         format!("reset the connections of {nodes}")
+    }
+
+    fn peers(&self) -> &[String] {
+        &self.peers
     }
 
     fn lint(&self, lint: &mut KeyLint) {

@@ -27,6 +27,9 @@ impl Linter<'_> {
                 let peer = fault.kind.facts().calls.and_then(|calls| calls.peer);
                 self.peer(scene, peer.as_deref(), at.key("peer"));
                 self.peer(scene, fault.kind.caller(), at.key("from"));
+                if let FaultKind::Dns(keys) = &fault.kind {
+                    self.peer(scene, keys.node(), at.key("address"));
+                }
             }
         }
         self.order_of_faults(scene);

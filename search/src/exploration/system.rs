@@ -130,7 +130,7 @@ impl System {
     }
 
     fn has(&self, kind: &FaultKind) -> bool {
-        let is_moot = kind.is_network() && self.nodes.len() < 2;
+        let is_moot = kind.is_network() && self.nodes.len() < 2 && kind.named_peers().is_empty();
         let lacks_calls = self.lacks_calls && kind.facts().calls.is_some();
         !is_moot && !lacks_calls && !self.unavailable.contains(fault_label(kind))
     }

@@ -1,4 +1,4 @@
-//! Chains of the fault's own, switched on by one jump from `INPUT`.
+//! Chains of the fault's own, switched on by a jump from `INPUT` or `OUTPUT`.
 
 use std::net::IpAddr;
 
@@ -8,11 +8,12 @@ use super::program::{self, Place, Waiting};
 use super::{Action, Rules, Ruleset};
 use crate::Result;
 use crate::error::{Context, attempt_all};
+use crate::network::dns::{DNS_PORT, FORGED_MARK, SPARED_MARK};
 use crate::network::effect::{Filter, is_this_host, joined};
 use crate::network::probe::{ECHO_CODE, PROBE_PORT};
 
-/// The ends of the chains' names: peers, select, hit and count.
-const CHAINS: [&str; 4] = ["", "_s", "_h", "_c"];
+/// The ends of the chains' names: peers, select, hit, count and output.
+const CHAINS: [&str; 5] = ["", "_s", "_h", "_c", "_o"];
 /// The most that one `multiport` match takes.
 const PORTS_PER_RULE: usize = 15;
 /// The legacy programs share one lock with every other user of the host's firewall.
@@ -26,11 +27,18 @@ pub(super) struct Table {
     ipv6: bool,
     /// Queueing ends a table's traversal, so it is done in `mangle`, where it skips no filter.
     mangle: bool,
+    /// Lookups are taken in `raw`, before connection tracking and a container's NAT.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    raw: bool,
 }
 
 impl Table {
     fn name(self) -> &'static str {
-        if self.mangle { "mangle" } else { "filter" }
+        match self {
+            Table { raw: true, .. } => "raw",
+            Table { mangle: true, .. } => "mangle",
+            Table { .. } => "filter",
+        }
     }
 
     fn program(self) -> &'static str {
@@ -57,9 +65,14 @@ impl Table {
         format!("*{}\n{}\nCOMMIT\n", self.name(), lines.join("\n"))
     }
 
-    fn jump(self, label: &str) -> String {
-        let place = if self.mangle { "-A" } else { "-I" };
-        format!("{place} INPUT -j {label}")
+    fn jumps(self, ruleset: &Ruleset) -> Vec<String> {
+        let place = if self.mangle || self.raw { "-A" } else { "-I" };
+        let is_used = [!self.raw, self.raw || ruleset.selection.outbound];
+        let used = entries(ruleset.label)
+            .into_iter()
+            .zip(is_used)
+            .filter(|it| it.1);
+        used.map(|(jump, _)| format!("{place} {jump}")).collect()
     }
 
     fn list(self, more: &[&str]) -> Result<String> {
@@ -68,23 +81,34 @@ impl Table {
     }
 }
 
+fn entries(label: &str) -> [String; 2] {
+    [format!("INPUT -j {label}"), format!("OUTPUT -j {label}_o")]
+}
+
 pub(super) fn tables(ruleset: &Ruleset) -> Vec<Table> {
     let mangle = matches!(ruleset.action, Action::Queue { .. });
-    let both = [false, true].map(|ipv6| Table { ipv6, mangle });
-    let sources = &ruleset.selection.sources;
+    let raw = matches!(ruleset.action, Action::Lookups { .. });
+    let both = [false, true].map(|ipv6| Table { ipv6, mangle, raw });
     let has_ipv6 = std::path::Path::new("/proc/self/net/if_inet6").exists();
     let is_used = |table: &Table| {
-        (has_ipv6 || !table.ipv6) && sources.iter().any(|&source| table.holds(source))
+        let mut sources = ruleset.selection.subnets();
+        (has_ipv6 || !table.ipv6) && (raw || sources.any(|source| table.holds(source.first())))
     };
     both.into_iter().filter(is_used).collect()
 }
 
-/// The rules of each of [`CHAINS`].
-fn rules(table: Table, ruleset: &Ruleset) -> [Vec<String>; 4] {
-    let label = ruleset.label;
-    let sources = ruleset.selection.sources.iter();
-    let peers = (sources.filter(|&&source| table.holds(source)))
-        .map(|source| format!("-s {source} -g {label}_s"));
+/// Those of [`CHAINS`] that the fault needs, each with its rules.
+fn rules(table: Table, ruleset: &Ruleset) -> Vec<(&'static str, Vec<String>)> {
+    let (label, selection) = (ruleset.label, ruleset.selection);
+    if table.raw {
+        return vec![("_o", hit(table, ruleset))];
+    }
+    let entry = |end: &str, spared: Vec<String>| {
+        let peers = selection.subnets().filter(|it| table.holds(it.first()));
+        let spared = spared.into_iter().map(|it| format!("{it} -j RETURN"));
+        Vec::from_iter(spared.chain(peers.map(|peer| format!("{end} {peer} -g {label}_s"))))
+    };
+    let own = (!selection.ranges.is_empty()).then(|| "-i lo".to_owned());
     let tally = vec![
         format!("{} -j RETURN", table.icmp().0),
         "-p 2 -j RETURN".to_owned(),
@@ -92,13 +116,28 @@ fn rules(table: Table, ruleset: &Ruleset) -> [Vec<String>; 4] {
         "-j RETURN".to_owned(),
     ];
     let (select, hit) = (select(table, ruleset), hit(table, ruleset));
-    [peers.collect(), select, hit, tally]
+    let mut chains = vec![entry("-s", Vec::from_iter(own)), select, hit, tally];
+    if selection.outbound {
+        // The node's own traffic, all but TCP, and its answers to other nodes' probes.
+        let spared = vec![
+            "-o lo".to_owned(),
+            "! -p 6".to_owned(),
+            format!("-p 6 -m tcp --dport {PROBE_PORT}"),
+        ];
+        chains.push(entry("-d", spared));
+    }
+    CHAINS.into_iter().zip(chains).collect()
 }
 
 fn chains(table: Table, ruleset: &Ruleset) -> Vec<String> {
     let label = ruleset.label;
-    let mut lines = Vec::from(CHAINS.map(|end| format!(":{label}{end} - [0:0]")));
-    for (end, rules) in CHAINS.iter().zip(rules(table, ruleset)) {
+    let chains = rules(table, ruleset);
+    let mut lines = Vec::from_iter(
+        chains
+            .iter()
+            .map(|(end, _)| format!(":{label}{end} - [0:0]")),
+    );
+    for (end, rules) in chains {
         lines.extend(rules.iter().map(|rule| format!("-A {label}{end} {rule}")));
     }
     lines
@@ -122,6 +161,12 @@ fn select(table: Table, ruleset: &Ruleset) -> Vec<String> {
         let (address, port) = (end.ip(), end.port());
         if is_this_host(address) {
             spared.push(format!("-p 6 -m tcp --dport {port}"));
+            spared.extend(
+                ruleset
+                    .selection
+                    .outbound
+                    .then(|| format!("-p 6 -m tcp --sport {port}")),
+            );
         } else if table.holds(address) {
             spared.push(format!("-s {address} -p 6 -m tcp --sport {port}"));
             spared.push(format!("-d {address} -p 6 -m tcp --dport {port}"));
@@ -151,6 +196,23 @@ fn hit(table: Table, ruleset: &Ruleset) -> Vec<String> {
     match ruleset.action {
         Action::Queue { number, .. } => {
             vec![format!("-j NFQUEUE --queue-num {number} --queue-bypass")]
+        }
+        Action::Lookups { number } => {
+            let queue = |protocol| {
+                format!(
+                    "-p {protocol} --dport {DNS_PORT} -j NFQUEUE --queue-num {number} --queue-bypass"
+                )
+            };
+            // Tracked, a forged answer would clash with its query's connection, and get another port.
+            let untracked = format!("-m mark --mark {FORGED_MARK} -j CT --notrack");
+            let spared = |mark| format!("-m mark --mark {mark} -j RETURN");
+            vec![
+                untracked,
+                spared(FORGED_MARK),
+                spared(SPARED_MARK),
+                queue("udp"),
+                queue("tcp"),
+            ]
         }
         Action::Filter(Filter::Drop) => vec![tally, "-j DROP".into()],
         Action::Filter(Filter::Lose(share)) => {
@@ -184,8 +246,9 @@ pub(super) fn listing(ruleset: &Ruleset) -> Vec<String> {
     let mut lines = Vec::new();
     for table in tables(ruleset) {
         let (program, name, label) = (table.program(), table.name(), ruleset.label);
-        lines.push(format!("{program} -t {name} {}", table.jump(label)));
-        for (end, rules) in CHAINS.iter().zip(rules(table, ruleset)) {
+        let jumps = table.jumps(ruleset).into_iter();
+        lines.extend(jumps.map(|jump| format!("{program} -t {name} {jump}")));
+        for (end, rules) in rules(table, ruleset) {
             lines.push(format!("  chain {label}{end}: {}", rules.join("; ")));
         }
     }
@@ -195,15 +258,16 @@ pub(super) fn listing(ruleset: &Ruleset) -> Vec<String> {
 pub(super) struct Chains {
     label: String,
     tables: Vec<Table>,
-    /// Started beforehand, since starting takes most of their time.
-    switches: Vec<Waiting>,
+    /// Started beforehand, since starting takes most of their time. Each has its input beside it.
+    switches: Vec<(Waiting, String)>,
 }
 
 impl Chains {
     pub fn install(ruleset: &Ruleset) -> Result<Chains> {
         let tables = tables(ruleset);
         let start = |table: &Table| Waiting::start(&table.restorer(), &RESTORE, Place::Here);
-        let switches = tables.iter().map(start).collect::<Result<_>>()?;
+        let switch = |table: &Table| Ok((start(table)?, table.transaction(&table.jumps(ruleset))));
+        let switches = tables.iter().map(switch).collect::<Result<_>>()?;
         let rules = |table: Table| table.transaction(&chains(table, ruleset));
         finish_all((tables.iter()).map(|table| Ok(start(table)?.feed(&rules(*table)))))?;
         Ok(Chains {
@@ -216,9 +280,8 @@ impl Chains {
 
 impl Rules for Chains {
     fn engage(&mut self) -> Result<()> {
-        let jump = |table: &Table| table.transaction(&[table.jump(&self.label)]);
-        let switches = self.switches.drain(..).zip(&self.tables);
-        finish_all(switches.map(|(switch, table)| Ok(switch.feed(&jump(table)))))
+        let switches = self.switches.drain(..);
+        finish_all(switches.map(|(switch, jumps)| Ok(switch.feed(&jumps))))
     }
 
     fn count(&mut self) -> Result<u64> {
@@ -244,9 +307,9 @@ pub(super) fn remove(label: &str, tables: &[Table]) -> Result<()> {
 
 fn remove_from(table: Table, label: &str) -> Result<()> {
     let listing = table.list(&[])?;
-    let jump = format!("-A INPUT -j {label}");
-    let jumps = listing.lines().filter(|&line| line == jump);
-    let mut lines: Vec<String> = jumps.map(|_| format!("-D INPUT -j {label}")).collect();
+    let rules = listing.lines().filter_map(|line| line.strip_prefix("-A "));
+    let jumps = rules.filter(|rule| entries(label).iter().any(|entry| entry == rule));
+    let mut lines: Vec<String> = jumps.map(|jump| format!("-D {jump}")).collect();
     let mut own = Vec::from(CHAINS.map(|end| format!("{label}{end}")));
     own.retain(|chain| (listing.lines()).any(|line| line.strip_prefix("-N ") == Some(chain)));
     for step in ["-F", "-X"] {
@@ -264,7 +327,8 @@ pub(super) fn legacy_names(prefix: &str) -> Vec<String> {
     for (ipv6, file) in [(false, "ip_tables_names"), (true, "ip6_tables_names")] {
         let in_use = std::fs::read_to_string(format!("/proc/thread-self/net/{file}"));
         let in_use = in_use.unwrap_or_default();
-        for table in [false, true].map(|mangle| Table { ipv6, mangle }) {
+        let kinds = [(false, false), (true, false), (false, true)];
+        for table in kinds.map(|(mangle, raw)| Table { ipv6, mangle, raw }) {
             if in_use.lines().any(|name| name == table.name()) {
                 let listing = table.list(&[]).unwrap_or_default();
                 let chains = listing.lines().filter_map(|line| line.strip_prefix("-N "));

@@ -34,6 +34,10 @@ pub(super) enum Action {
         number: u16,
         echoes: bool,
     },
+    /// Hands the agent what the node sends to any name server, whatever the selection.
+    Lookups {
+        number: u16,
+    },
 }
 
 pub(super) struct Ruleset<'a> {

@@ -8,6 +8,7 @@ use std::net::IpAddr;
 use std::time::{Duration, Instant};
 
 use nix::sys::socket::SockProtocol;
+use refute_plan::Subnet;
 
 use super::program::{self, Place, Waiting};
 use super::{Action, Rules, Ruleset};
@@ -52,11 +53,33 @@ fn script(ruleset: &Ruleset) -> Result<String> {
     };
     let chain =
         |name: &str, rules: Vec<String>| format!("  chain {name} {{ {}; }}\n", rules.join("; "));
-    let input = vec![
-        "type filter hook input priority -10; policy accept".to_owned(),
-        format!("ip saddr @peers4 meta nfproto @{GATE} goto select"),
-        format!("ip6 saddr @peers6 meta nfproto @{GATE} goto select"),
-    ];
+    let selection = ruleset.selection;
+    let entry = |hook: &str, end: &str, spared: Vec<String>| {
+        let listed = [("ip", "@peers4".to_owned()), ("ip6", "@peers6".to_owned())];
+        let family = |range: &Subnet| if range.first().is_ipv4() { "ip" } else { "ip6" };
+        let ranges = selection
+            .ranges
+            .iter()
+            .map(|it| (family(it), it.to_string()));
+        let select = |(ip, peers)| format!("{ip} {end} {peers} meta nfproto @{GATE} goto select");
+        let mut rules = vec![format!(
+            "type filter hook {hook} priority -10; policy accept"
+        )];
+        rules.extend(spared.into_iter().map(|it| format!("{it} return")));
+        rules.extend(listed.into_iter().chain(ranges).map(select));
+        chain(hook, rules)
+    };
+    let own = (!selection.ranges.is_empty()).then(|| "iif lo".to_owned());
+    let mut entries = entry("input", "saddr", Vec::from_iter(own));
+    if selection.outbound {
+        // The node's own traffic, all but TCP, and its answers to other nodes' probes.
+        let spared = vec![
+            "oif lo".to_owned(),
+            "meta l4proto != 6".to_owned(),
+            format!("tcp dport {PROBE_PORT}"),
+        ];
+        entries += &entry("output", "daddr", spared);
+    }
     let tally = vec![
         "meta l4proto { 1, 2, 58 } return".to_owned(),
         format!("tcp dport {PROBE_PORT} return"),
@@ -71,7 +94,7 @@ fn script(ruleset: &Ruleset) -> Result<String> {
         chain("tally", tally),
         chain("hit", hit(filter)),
         chain("select", select(ruleset)),
-        chain("input", input),
+        entries,
         "}\n".to_owned(),
     ]
     .concat())
@@ -92,6 +115,9 @@ fn select(ruleset: &Ruleset) -> Vec<String> {
             true => format!("tcp dport {port} return"),
             false => format!("{ip} daddr {address} tcp dport {port} return"),
         });
+        if is_this_host(address) && ruleset.selection.outbound {
+            rules.push(format!("tcp sport {port} return"));
+        }
     }
     let ports = joined(&ruleset.selection.ports, ", ");
     let at = |end| format!("meta l4proto {{ 6, 17 }} th {end} {{ {ports} }} goto hit");

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use nix::sys::socket::SockProtocol;
 
-use self::socket::{QueueSocket, Queued};
+pub(super) use self::socket::{QueueSocket, Queued};
 use self::stage::Passage;
 pub(super) use self::stage::{LONGEST_BACKLOG, Stage};
 use super::netlink::LARGEST_MESSAGE;

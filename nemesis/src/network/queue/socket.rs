@@ -18,12 +18,12 @@ const HEADERS_ONLY: u32 = 192;
 const LOWEST_NUMBER: u16 = 0x8000;
 const BIND_ATTEMPTS: usize = 8;
 
-pub(super) struct QueueSocket {
+pub(in crate::network) struct QueueSocket {
     pub netlink: Netlink,
     pub number: u16,
 }
 
-pub(super) struct Queued<'a> {
+pub(in crate::network) struct Queued<'a> {
     pub id: u32,
     pub bytes: &'a [u8],
     /// Of the whole packet, of which `bytes` may be only the start.
