@@ -129,7 +129,7 @@ scenarios:
     falsifies: charged-once
     hypotheses: [unsafe-retry]
     faults:
-      - { type: kill, target: worker, when: { call: receive, peer: pay }, at: 500ms, every: 500ms, for: 100ms }
+      - { type: kill, target: worker, when: { node: pay, call: fsync, path: journal }, for: 200ms }
 
   - <<: *shop
     name: the-provider-has-no-address
