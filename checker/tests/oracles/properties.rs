@@ -41,7 +41,6 @@ fn pairings() -> Vec<(&'static str, Json, Model)> {
     ];
     let by_model = checkers.into_iter().flat_map(|(name, options)| {
         let models = find(name).unwrap().models.iter();
-        let models = models.filter(|model| **model != Model::Custom);
         models.map(move |&model| (name, options.clone(), model))
     });
     let thresholds = [
@@ -223,7 +222,6 @@ fn each_planted_bug_is_caught_on_every_seed() {
         ("boundary", ShareKeys, "leak"),
     ] {
         let models = find(name).unwrap().models.iter();
-        let models = models.filter(|model| **model != Model::Custom);
         cases.extend(models.map(|&model| (name, json!({}), model, bug, kind)));
     }
     for (name, options, model, bug, kind) in cases {
