@@ -27,6 +27,7 @@ mod manual;
 mod mutants;
 mod names;
 mod network_faults;
+mod own_operations;
 mod plan_versions;
 mod proofs;
 mod ranges;

@@ -272,6 +272,11 @@ fn commands(spec: &TrialSpec, members: &[Member], request: &RunRequest) -> Vec<C
             change: command.to_owned(),
         }));
     }
+    let generator = spec.scenario.workload.iter().flat_map(|it| &it.generator);
+    commands.extend(generator.map(|command| Change {
+        place: "generator".to_owned(),
+        change: command.clone(),
+    }));
     commands.extend(step("down", &spec.system.down, None));
     commands
 }

@@ -1,59 +1,38 @@
-"""A client for the `register` model. Refute writes one request a line, and reads one reply a line.
+"""A client for the `register` model: one function for each operation.
 
-Fill in the three methods. Never retry inside one, and switch off your library's own retries:
-that would make one operation two.
+A function that returns is `ok`. Raise `Fail` only where the system guarantees that nothing
+happened; any other exception is `unknown`. Never retry inside a function, and switch off your
+library's own retries: that would make one operation two.
+
+With `model: custom`, name the functions after your own `operations` instead.
 """
 
-import json
 import sys
-from typing import Any
+
+from refute_client import Op, operation, serve
+
+ADDRESS = sys.argv[1]
 
 
-class NoEffect(Exception):
-    """Raise this only where the system guarantees that nothing happened."""
+@operation
+def read(op: Op) -> int | None:
+    """FILL IN: the value of `op.key`, or None if it was never written."""
+    raise NotImplementedError("fill in read in client.py")
 
 
-class Client:
-    def __init__(self, address: str) -> None:
-        self.address = address
-
-    def read(self, key: str) -> int | None:
-        """FILL IN: the key's value, or None if it was never written."""
-        raise NotImplementedError("fill in read in client.py")
-
-    def write(self, key: str, value: int) -> None:
-        """FILL IN: returns once the system has acknowledged it."""
-        raise NotImplementedError("fill in write in client.py")
-
-    def cas(self, key: str, old: int | None, new: int) -> bool:
-        """FILL IN: whether it swapped. Without one, put `ops: [read, write]` in the workload."""
-        raise NotImplementedError("fill in cas in client.py")
+@operation
+def write(op: Op) -> None:
+    """FILL IN: sets `op.key` to `op.input`, and returns once the system has acknowledged it."""
+    raise NotImplementedError("fill in write in client.py")
 
 
-def perform(client: Client, request: dict[str, Any]) -> dict[str, Any]:
-    key, argument = request["key"], request["input"]
-    try:
-        if request["op_type"] == "read":
-            return {"outcome": "ok", "output": client.read(key)}
-        if request["op_type"] == "write":
-            client.write(key, argument)
-        elif not client.cas(key, *argument):
-            return {"outcome": "fail", "error": "mismatch"}
-    except (NoEffect, ConnectionRefusedError) as error:
-        return {"outcome": "fail", "error": str(error)}
-    except OSError as error:
-        # A timeout or a lost connection: it may have happened, or may still.
-        return {"outcome": "unknown", "error": str(error)}
-    return {"outcome": "ok", "output": None}
+@operation
+def cas(op: Op) -> None:
+    """FILL IN: `op.input` is [old, new]. Raise `Mismatch` if the key held another value.
+
+    Without such an operation, put `ops: [read, write]` in the workload.
+    """
+    raise NotImplementedError("fill in cas in client.py")
 
 
-def main() -> None:
-    client = Client(sys.argv[1])
-    for line in sys.stdin:
-        request = json.loads(line)
-        reply = {"op_id": request["op_id"], **perform(client, request)}
-        print(json.dumps(reply), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+serve()

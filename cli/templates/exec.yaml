@@ -12,7 +12,7 @@ system:
   start: my-server --listen {{ node.ip }}:7000 --data {{ node.dir }}
   # FILL IN: or { http: URL }, or { command: ... }
   ready: { tcp: 7000 }
-  files: [client.py]
+  files: [client.py, refute_client.py]
 
 claims:
   # FILL IN: what the system promises, and where it says so.
@@ -26,7 +26,8 @@ hypotheses:
   - { id: H2, claim: C1, statement: A node that crashes comes back without its last writes. }
 
 x-clients: &clients
-  # `refute list checkers` shows the other models, such as set, queue and log.
+  # `refute list checkers` shows the other models, such as set, queue and log. With `custom`,
+  # the workload names `operations` of your own.
   model: register
   workload:
     driver: exec

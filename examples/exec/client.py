@@ -1,28 +1,31 @@
-"""A client for the `counter` model, on Redis: one JSON line in, one JSON line out."""
+"""A client for the `counter` model, on Redis: one function for each operation."""
 
-import json
 import socket
 import sys
-from typing import Any
+
+from refute_client import Op, Unknown, before_sending, operation, serve
 
 
-def perform(request: dict[str, Any]) -> dict[str, Any]:
-    try:
+def increase(key: str, amount: int) -> int:
+    with before_sending():
         connection = socket.create_connection((sys.argv[1], 6379))
-    except OSError as error:
-        # Nothing was sent, so it certainly had no effect.
-        return {"outcome": "fail", "error": str(error)}
-    amount = request["input"] if request["op_type"] == "add" else 0
-    try:
-        with connection:
-            connection.sendall(f"INCRBY {request['key']} {amount}\r\n".encode())
-            total = int(connection.makefile().readline().removeprefix(":"))
-    except (OSError, ValueError) as error:
-        # It may have happened. Never try again here: that would make one operation two.
-        return {"outcome": "unknown", "error": str(error)}
-    return {"outcome": "ok", "output": total if request["op_type"] == "read" else None}
+    # From here on it may have happened. Never try again: that would make one operation two.
+    with connection:
+        connection.sendall(f"INCRBY {key} {amount}\r\n".encode())
+        reply = connection.makefile().readline()
+    if not reply.startswith(":") or not reply.endswith("\n"):
+        raise Unknown(reply.strip() or "the connection was closed")
+    return int(reply[1:])
 
 
-for line in sys.stdin:
-    request = json.loads(line)
-    print(json.dumps({"op_id": request["op_id"], **perform(request)}), flush=True)
+@operation
+def add(op: Op) -> None:
+    increase(op.key, op.input)
+
+
+@operation
+def read(op: Op) -> int:
+    return increase(op.key, 0)
+
+
+serve()

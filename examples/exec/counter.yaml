@@ -7,7 +7,7 @@ system:
   nodes: 1
   start: redis-server --dir {{ node.dir }} --protected-mode no --save '' --appendonly {{ vars.appendonly }}
   ready: { tcp: 6379 }
-  files: [client.py]
+  files: [client.py, refute_client.py]
 
 claims:
   - id: C1

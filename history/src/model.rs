@@ -102,7 +102,7 @@ impl Model {
             Model::Session => CheckerName::SessionGuarantees,
             Model::Membership => CheckerName::Agreement,
             Model::ListAppend | Model::RwRegister => CheckerName::Isolation,
-            Model::Custom => CheckerName::Command,
+            Model::Custom => CheckerName::Invariant,
         }
     }
 }

@@ -59,6 +59,12 @@ const LEGEND: &str = "\
 pub fn with_exec_client() -> Starter {
     Starter {
         plan: include_str!("../../templates/exec.yaml").to_owned(),
-        beside: vec![("client.py", include_str!("../../templates/client.py"))],
+        beside: vec![
+            ("client.py", include_str!("../../templates/client.py")),
+            (
+                "refute_client.py",
+                include_str!("../../../examples/exec/refute_client.py"),
+            ),
+        ],
     }
 }

@@ -51,7 +51,7 @@ impl Linter<'_> {
             );
             return self.error(scene.at.key("model"), message, hint);
         }
-        if workload.replay.is_some() && !driver.replays {
+        if workload.replay.is_some() && !driver.replays && model != Model::Custom {
             let able = catalogue
                 .drivers()
                 .iter()

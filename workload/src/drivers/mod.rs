@@ -106,7 +106,8 @@ impl Entry {
 pub(crate) fn build(spec: &LoadSpec, endpoint: &Endpoint) -> Built {
     let name = &spec.driver;
     let entry = find(name).ok_or_else(|| ClientError::new(format!("unknown driver `{name}`")))?;
-    if spec.replay.is_some() && !entry.replays {
+    // Every driver that sends operations of one's own can pass a key on.
+    if spec.replay.is_some() && !entry.replays && spec.model != Model::Custom {
         let message = format!("`replay` needs idempotency keys, which the driver `{name}` lacks");
         return Err(ClientError::new(message));
     }

@@ -1,13 +1,15 @@
 //! PostgreSQL, and what speaks its protocol. Every operation is one explicit transaction.
 
 mod models;
+mod own;
 mod standby;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use async_trait::async_trait;
-use refute_history::{ClientRoute, Model, Options, parse_options};
+use refute_history::{ClientRoute, Model, OpKind, OptionError, Options, parse_options};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -19,7 +21,8 @@ use tokio_postgres::{AsyncMessage, Config, Error, NoTls};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use self::models::{Sql, TABLES};
-use super::{Built, Protocol};
+use self::own::{OwnStatements, Written};
+use super::{Built, Described, Protocol, Served};
 use crate::driver::{Answer, Connection, Driver, OpError, Request};
 use crate::generators::InitialAccounts;
 use crate::wire::{Access, Background, Dialer, describe, lost};
@@ -34,6 +37,10 @@ pub(super) struct Settings {
     /// The level that each transaction asks for.
     #[serde(default)]
     isolation: Isolation,
+    /// For `custom`: each operation's SQL, or a list that runs as one transaction. `:ref` is a bound
+    /// parameter that holds the input's field `ref`.
+    #[serde(default)]
+    statements: BTreeMap<String, Written>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
@@ -73,8 +80,21 @@ impl Protocol for Settings {
         Model::Membership,
         Model::ListAppend,
         Model::RwRegister,
+        Model::Custom,
     ];
     const FINDS_LEADER: bool = true;
+
+    fn check(&self, model: Model) -> Result<(), OptionError> {
+        if model != Model::Custom && !self.statements.is_empty() {
+            let message = format!("`statements` means nothing to the model `{model}`");
+            return Err(OptionError::new(OwnStatements::KEY, message).hint("write `model: custom`"));
+        }
+        OwnStatements::parse(&self.statements).map(drop)
+    }
+
+    fn check_operations(&self, operations: &Described) -> Served {
+        OwnStatements::parse(&self.statements)?.check_operations(operations)
+    }
 
     fn build(self, spec: &LoadSpec, endpoint: &Endpoint) -> Built {
         let (config, dialer) = self.server(endpoint)?;
@@ -83,6 +103,7 @@ impl Protocol for Settings {
             peers: dialer.peers(endpoint),
             model: spec.model,
             initial: InitialAccounts::of(spec)?,
+            own: Arc::new(OwnStatements::parse(&self.statements).map_err(ClientError::new)?),
             config,
             dialer,
         }))
@@ -131,11 +152,13 @@ struct Postgres {
     isolation: Isolation,
     model: Model,
     initial: InitialAccounts,
+    own: Arc<OwnStatements>,
 }
 
 struct Client {
     isolation: Isolation,
     sql: Sql,
+    own: Arc<OwnStatements>,
     was_warned: Arc<AtomicBool>,
     is_committing: bool,
     _moving: Background,
@@ -152,6 +175,7 @@ impl Postgres {
         Ok(Client {
             isolation: self.isolation,
             sql: Sql::new(client, self.model, index),
+            own: self.own.clone(),
             was_warned,
             is_committing: false,
             _moving: moving,
@@ -219,6 +243,8 @@ fn sort(error: &Error) -> OpError {
         | SqlState::INVALID_AUTHORIZATION_SPECIFICATION
         | SqlState::INVALID_CATALOG_NAME
         | SqlState::INSUFFICIENT_PRIVILEGE => OpError::broken(message),
+        // A deferred constraint is checked before anything is committed.
+        _ if said.code().code().starts_with("23") => OpError::Fail(message),
         _ => OpError::Unknown(message),
     }
 }
@@ -234,12 +260,19 @@ impl Driver for Postgres {
     }
 
     async fn initialise(self: Arc<Self>) -> Result<(), OpError> {
+        if self.model == Model::Custom {
+            return Ok(());
+        }
         let mut client = self.client(0).await?;
         if client.sql.is_standby().await == Ok(true) {
             client = self.primary_of(&client).await?;
         }
         client.sql.script(TABLES).await?;
         client.sql.open_accounts(&self.initial).await
+    }
+
+    fn complaint(&self) -> Option<ClientError> {
+        self.own.complaint()
     }
 
     async fn is_leader(self: Arc<Self>) -> Result<bool, OpError> {
@@ -267,7 +300,22 @@ impl Client {
             true => Isolation::RepeatableRead,
             false => self.isolation,
         };
-        self.sql.script(isolation.begin()).await
+        match request.op_type.own_kind() {
+            // The server then holds the plan to its word.
+            Some(OpKind::Read) => {
+                self.sql
+                    .script(&format!("{} READ ONLY", isolation.begin()))
+                    .await
+            }
+            _ => self.sql.script(isolation.begin()).await,
+        }
+    }
+
+    async fn perform(&self, request: &Request) -> Answer {
+        match request.op_type.own_kind() {
+            Some(_) => self.own.perform(self.sql.client(), request).await,
+            None => self.sql.perform(request).await,
+        }
     }
 
     /// Nothing has been committed, so the failure is definite.
@@ -286,12 +334,18 @@ impl Client {
 #[async_trait]
 impl Connection for Client {
     async fn invoke(&mut self, request: &Request) -> Answer {
-        self.is_committing = false;
+        self.is_committing = self.own.stands_alone(request);
+        if self.is_committing {
+            return self.perform(request).await.map_err(|error| match error {
+                OpError::Fail(message) => OpError::Unknown(message),
+                other => other,
+            });
+        }
         self.begin(request)
             .await
             .map_err(OpError::before_any_effect)?;
         // COMMIT never follows an error, so it is never answered with ROLLBACK.
-        let output = match self.sql.perform(request).await {
+        let output = match self.perform(request).await {
             Ok(output) => output,
             Err(error) => return Err(self.roll_back(error).await),
         };

@@ -60,6 +60,10 @@ impl Sql {
         }
     }
 
+    pub fn client(&self) -> &Client {
+        &self.client
+    }
+
     pub fn is_open(&self) -> bool {
         !self.client.is_closed()
     }

@@ -1,8 +1,10 @@
 //! Everything came back: each node settled and answered for each key, and a write succeeded.
 
+mod own;
+
 use std::collections::{BTreeSet, HashSet};
 
-use refute_history::{Model, OpType, Operation, Value};
+use refute_history::{Model, Operation, Value};
 
 use super::{Measured, last_error};
 use crate::catch_up::Replicas;
@@ -40,7 +42,7 @@ pub(super) fn measure(facts: &Facts<'_>) -> Measured {
     }
     let mut parts = Vec::new();
     let finals = facts.ops.iter().filter(|op| op.is_final);
-    if is_custom(facts) && finals.clone().next().is_some() {
+    if own::is_custom(facts) && finals.clone().next().is_some() {
         let answered = count(finals.filter(|op| op.is_ok()).count(), "final read");
         parts.push(format!("{answered} succeeded"));
     } else if finals.count() > 0 {
@@ -77,6 +79,7 @@ fn gap(facts: &Facts<'_>) -> Option<Gap> {
         .or_else(|| silent_lock_node(facts))
         .or_else(|| unanswered_reread(facts))
         .or_else(|| no_write(facts))
+        .or_else(|| own::never_worked(facts))
         .or_else(|| still_behind(facts))?;
     // The system may have been waiting for a client that had crashed.
     if !facts.record.seen.client_crashes.is_empty() {
@@ -166,8 +169,8 @@ fn objects(ops: &[Operation]) -> BTreeSet<Object<'_>> {
 }
 
 fn unanswered(facts: &Facts<'_>, ops: &[Operation], read: &str) -> Option<Gap> {
-    if is_custom(facts) {
-        return unanswered_own(facts);
+    if own::is_custom(facts) {
+        return own::unanswered_final(facts);
     }
     // A lock holds nothing, and a driver may have been given no way to read.
     ops.iter().find(|op| op.is_final)?;
@@ -199,32 +202,6 @@ fn unanswered(facts: &Facts<'_>, ops: &[Operation], read: &str) -> Option<Gap> {
     }
 }
 
-fn is_custom(facts: &Facts<'_>) -> bool {
-    facts.scenario.model == Some(Model::Custom)
-}
-
-/// An invariant over final reads would hold for lack of rows, so each must succeed in the end.
-fn unanswered_own(facts: &Facts<'_>) -> Option<Gap> {
-    fn request(op: &Operation) -> (Option<&str>, Option<&str>, OpType, &Value) {
-        (op.node_seen.as_deref(), op.tenant(), op.op_type, &op.input)
-    }
-    let is_due = |op: &&Operation| op.is_final && readers(facts).any(|node| is_on(op, node));
-    let finals = || facts.ops.iter().filter(is_due);
-    let answered: HashSet<_> = finals().filter(|op| op.is_ok()).map(request).collect();
-    let op = finals().find(|op| !answered.contains(&request(op)))?;
-    let node = op.node_seen.as_deref().unwrap_or_default();
-    let error = last_error(finals().filter(|other| request(other) == request(op)));
-    let reason = format!(
-        "the final `{}` on {node} never succeeded{error}",
-        op.op_type
-    );
-    let has_served = |it: &Operation| it.is_ok() && it.op_type == op.op_type && is_on(it, node);
-    match facts.ops.iter().any(has_served) {
-        true => of_system(reason),
-        false => of_harness(format!("{reason}, nor did any before")),
-    }
-}
-
 fn never_read(facts: &Facts<'_>) -> Option<Gap> {
     let holds_data = facts.scenario.model.is_some_and(Model::has_final_reads);
     let is_needed = holds_data && facts.is_about_data() && facts.records_proofs();
@@ -244,16 +221,8 @@ fn silent_lock_node(facts: &Facts<'_>) -> Option<Gap> {
         |node| (facts.ops.iter()).filter(move |op| op.invoke_ts >= healed_ts && is_on(op, node));
     let node = readers(facts).find(|node| !asked(node.as_str()).any(Operation::was_answered))?;
     let error = last_error(asked(node));
-    if is_custom(facts)
-        && !facts
-            .ops
-            .iter()
-            .any(|op| is_on(op, node) && op.was_answered())
-    {
-        return of_harness(format!(
-            "{node} never answered a request{error}; if it is not meant to, send the clients \
-             elsewhere with `workload.to`"
-        ));
+    if let Some(gap) = own::never_answered(facts, node) {
+        return Some(gap);
     }
     of_system(format!(
         "{node} answered no request after the last heal{error}"
@@ -299,16 +268,11 @@ fn no_write(facts: &Facts<'_>) -> Option<Gap> {
     if !facts.records_proofs() || facts.may_be_locked_out() {
         return None;
     }
+    if let Some(gap) = own::refused_writes(facts) {
+        return Some(gap);
+    }
     let attempts = count(writes_after_heal(facts).count(), "attempt");
     let error = last_error(writes_after_heal(facts));
-    // A shop that has sold its stock refuses every order, and is well.
-    let last = writes_after_heal(facts).max_by_key(|op| op.invoke_ts);
-    if is_custom(facts) && last.is_some_and(Operation::was_answered) {
-        return of_harness(format!(
-            "no write succeeded after the last heal, in {attempts}, and the last was refused{error}; \
-             if the load uses something up, such as stock, give it more"
-        ));
-    }
     of_system(format!(
         "no write succeeded after the last heal, in {attempts}{error}; if it only needs longer, \
          raise `settle.timeout`"

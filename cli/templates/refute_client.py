@@ -1,0 +1,1 @@
+../../examples/exec/refute_client.py
