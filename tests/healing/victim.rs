@@ -89,6 +89,7 @@ impl Victim {
             ip route add default via 10.9.0.2
             for table in filter mangle; do iptables -t $table -A INPUT -s 10.9.0.9 -j DROP; done
             iptables -t raw -A OUTPUT -d 10.9.0.9 -j DROP
+            ip6tables -t raw -A OUTPUT -d fd09::9 -j DROP
             nft 'add table inet theirs; add chain inet theirs c; add rule inet theirs c drop'",
         );
         wait_until("the victim serves", || victim.is_well());
@@ -100,7 +101,8 @@ impl Victim {
     }
 
     pub fn rules(&self) -> String {
-        let list = "for table in filter mangle raw; do iptables -t $table -S; done
+        let list =
+            "for table in filter mangle raw; do iptables -t $table -S; done; ip6tables -t raw -S
             nft list tables; nft list table inet theirs";
         shell(&self.server, list)
     }

@@ -75,6 +75,41 @@ fn lookups_over_tcp_are_hit_too() {
 }
 
 #[test]
+fn a_name_server_on_ipv6_is_answered_for() {
+    let Some(sandbox) = lab() else { return };
+    sandbox.write("asker.py", include_str!("asker.py"));
+    let listen = "import socket as s, time; ear = s.create_server(('::', 53), family=s.AF_INET6); \
+                  open('listens', 'w'); time.sleep(60)";
+    let init = format!(
+        "({PYTHON} -c \"{listen}\") >/dev/null 2>&1 & until test -e listens; do sleep 0.02; done"
+    );
+    let system = json!({"nodes": 1, "start": "sleep 60", "init": init});
+    let mut plan = plan(
+        system,
+        &[json!({"type": "dns", "address": "fd77::9", "for": "1400ms"})],
+    );
+    plan["scenarios"][0]["command"] =
+        format!("({PYTHON} {{{{ plan.dir }}}}/asker.py) && sleep 1.5").into();
+    landed(run(&sandbox, &plan).exited(0));
+}
+
+#[test]
+fn the_agent_resolves_a_peer_whose_name_a_fault_hits() {
+    let Some(sandbox) = lab() else { return };
+    // With its final dot it is no node's name, so the agent must look it up.
+    let faults = [
+        json!({"type": "dns", "name": "n2", "at": "0s", "for": "1500ms"}),
+        json!({"type": "partition", "peers": "n2.", "at": "600ms", "for": "500ms"}),
+    ];
+    let mut plan = plan(lookers(""), &faults);
+    let connect = format!("timeout 0.1 bash -c ': </dev/tcp/{N2}/7000'");
+    plan["scenarios"][0]["command"] =
+        format!("timeout 1.8 sh -c \"while sleep 0.05; do {connect}; done\"; true").into();
+    let faults = landed(run(&sandbox, &plan));
+    assert_has(&json!(faults), &format!("n2. resolved to {N2}"));
+}
+
+#[test]
 fn a_lookup_hangs_until_the_heal_while_another_fault_answers() {
     let Some(sandbox) = lab() else { return };
     let faults = [

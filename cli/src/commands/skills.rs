@@ -19,6 +19,7 @@ const FILES: &[(&str, &str)] = files![
     "refute-design/SKILL.md",
     "refute-design/references/calls.md",
     "refute-design/references/checkers.md",
+    "refute-design/references/dns.md",
     "refute-design/references/drivers.md",
     "refute-design/references/faults.md",
     "refute-design/references/histories.md",
