@@ -16,7 +16,9 @@ def look(name):
     try:
         if name[0].isdigit():
             return socket.gethostbyaddr(name)[0]
-        return ",".join(sorted({entry[4][0] for entry in socket.getaddrinfo(name, None)}))
+        return ",".join(
+            sorted({entry[4][0] for entry in socket.getaddrinfo(name, None)})
+        )
     except OSError as error:
         return ERRORS.get(error.errno, "error")
 
