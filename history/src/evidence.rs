@@ -40,6 +40,12 @@ impl Evidence {
     #[doc(hidden)]
     pub const COMMAND_TIME: &'static str = "milliseconds that the command ran";
 
+    /// The names of the values that count what a fault on calls, or on lookups, has hit.
+    #[doc(hidden)]
+    pub const REQUESTS_HIT: &'static str = "requests hit";
+    #[doc(hidden)]
+    pub const QUERIES_HIT: &'static str = "queries hit";
+
     pub fn new(side: Side, what: impl Into<String>, value: f64) -> Evidence {
         Evidence {
             side,

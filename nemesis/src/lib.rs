@@ -48,6 +48,8 @@ pub use lifecycle::{Active, Armed, Report};
 pub use lifecycle::{Caller, Firing};
 pub use needs::{UnmetNeed, unmet_needs};
 pub use nemesis::{Config, Nemesis, Prepared};
+#[doc(hidden)]
+pub use network::ServiceSurvey;
 pub use node::Node;
 pub use process::{Process, ProcessId};
 pub use restarting::{Starter, may_end_node};

@@ -176,7 +176,7 @@ impl Lease {
     }
 }
 
-fn now() -> Nanos {
+pub(crate) fn now() -> Nanos {
     let time = clock_gettime(ClockId::CLOCK_MONOTONIC);
     time.map_or(0, |time| Period(time.into()).nanos())
 }

@@ -52,7 +52,7 @@ pub use scenario::*;
 pub use schema::schema;
 #[doc(hidden)]
 pub use selector::{AmbiguousSelector, ContainerSelector, PodSelector, SelectorKind};
-pub use service_call::ServiceCall;
+pub use service_call::{ServiceCall, ServicePoint};
 pub use system::*;
 pub use targets::{Resolved, TargetError};
 pub use templates::{TemplateError, Templates};

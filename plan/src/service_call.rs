@@ -1,7 +1,6 @@
 //! A kind of call that one node makes to another.
 
-use std::fmt;
-
+use refute_history::Interval;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -23,8 +22,26 @@ pub struct ServiceCall {
     pub path: Option<String>,
 }
 
+/// One kind of call that a node served, and how often it came.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ServicePoint {
+    pub node: String,
+    #[serde(flatten)]
+    pub call: ServiceCall,
+    /// Requests under HTTP, and otherwise packets with data.
+    pub count: u64,
+    /// From its first occurrence to its last.
+    pub seen: Interval,
+}
+
 #[doc(hidden)]
 impl ServiceCall {
+    /// Whether two nodes' names differ only in numbers, as `n1` and `n2` do.
+    pub fn are_replicas(one: &str, other: &str) -> bool {
+        let stem = |name: &str| name.replace(|letter: char| letter.is_ascii_digit(), "");
+        stem(one) == stem(other)
+    }
+
     /// A request's target without its scheme, its host and its query.
     pub fn path_of(target: &str) -> &str {
         let target = target.split(['?', '#']).next().unwrap_or_default();
@@ -62,15 +79,6 @@ impl ServiceCall {
         let action = self.method.iter().map(|_| ", do: drop-reply".to_owned());
         let rest = String::from_iter(method.chain(path).chain(action));
         format!("{{ type: {kind}, target: {target}, ports: [{port}], from: {from}{rest} }}")
-    }
-}
-
-impl fmt::Display for ServiceCall {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for word in self.method.iter().chain(&self.path) {
-            write!(f, "{word} ")?;
-        }
-        write!(f, "from {} to port {}", self.from, self.port)
     }
 }
 

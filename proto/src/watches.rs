@@ -53,6 +53,9 @@ pub struct Watched {
     pub occurrences: u64,
     /// The distinct events that did not match.
     pub others: Vec<Point>,
+    /// For a survey, the calls that unlike nodes made to this one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub served: Vec<refute_plan::ServicePoint>,
     /// The caller was let go because the fault took too long.
     pub released_early: bool,
 }

@@ -75,6 +75,9 @@ pub struct TrialObservations {
     /// The distinct calls and lines of each node, where the trial's purpose was to list them.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub points: Vec<refute_plan::Point>,
+    /// Likewise, the calls that unlike nodes made to each other.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub service_points: Vec<refute_plan::ServicePoint>,
     /// Why the trial is not whole, the first cause first. Empty if it is.
     pub problems: Vec<Problem>,
     pub phases: Vec<Phase>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use refute_coordinator::campaign;
 use refute_coordinator::{Event, Executor, TrialPlace};
 use refute_history::text::printable;
-use refute_plan::{Point, Purpose};
+use refute_plan::{Point, Purpose, ServicePoint};
 use refute_verdict::Selection;
 use serde::Serialize;
 
@@ -40,6 +40,8 @@ struct Survey {
     seed: u64,
     nodes: Vec<String>,
     points: Vec<Listed>,
+    /// The calls that unlike nodes make to each other.
+    service_calls: Vec<ListedCall>,
     /// What cut the trial short or was left behind, so that the list may be incomplete.
     problems: Vec<String>,
 }
@@ -50,6 +52,14 @@ struct Listed {
     point: Point,
     /// Its `when` as YAML.
     clause: String,
+}
+
+#[derive(Serialize)]
+struct ListedCall {
+    #[serde(flatten)]
+    point: ServicePoint,
+    /// A fault that hits it, as YAML.
+    fault: String,
 }
 
 impl Arguments {
@@ -101,11 +111,16 @@ impl Arguments {
             clause: point.when.clause(),
             point,
         });
+        let calls = seen.service_points.into_iter().map(|point| ListedCall {
+            fault: point.call.clause(&point.node),
+            point,
+        });
         let survey = Survey {
             scenario: scenario.name.clone(),
             seed,
             nodes: seen.observations.nodes,
             points: listed.collect(),
+            service_calls: calls.collect(),
             problems: problems.chain(residue).collect(),
         };
         output.result(&survey, || printable(&in_words(&survey)));
@@ -128,7 +143,9 @@ fn in_words(survey: &Survey) -> String {
             let outside = outside.unwrap_or_default();
             format!("{:>8}×  when: {clause}{outside}", point.count)
         });
-        let own: Vec<String> = own.collect();
+        let served = (survey.service_calls.iter()).filter(|it| it.point.node == *node);
+        let served = served.map(|it| format!("{:>8}×  fault: {}", it.point.count, it.fault));
+        let own: Vec<String> = served.chain(own).collect();
         lines.push(node.clone());
         lines.extend(own.is_empty().then(|| "  nothing was seen".to_owned()));
         lines.extend(own);

@@ -2,7 +2,7 @@
 
 use futures::future::join_all;
 use refute_history::units::Period;
-use refute_plan::{EventPattern, Point, Purpose};
+use refute_plan::{EventPattern, Purpose};
 use refute_proto::{Effect, Request, WatchSpec, Watched};
 
 use super::round::RunningRound;
@@ -36,12 +36,17 @@ impl RunningRound<'_> {
         let nodes = self.system.nodes.iter();
         let each = nodes.map(|node| node.ask::<Watched>(Request::EndWatch { watch }));
         for (watched, timeline) in join_all(each).await.into_iter().zip(&self.timelines) {
-            let mut points = notes.keep(watched).unwrap_or_default().others;
-            for Point { seen, .. } in &mut points {
+            let watched = notes.keep(watched).unwrap_or_default();
+            let (mut points, mut served) = (watched.others, watched.served);
+            let spans = points.iter_mut().map(|point| &mut point.seen);
+            for seen in spans.chain(served.iter_mut().map(|point| &mut point.seen)) {
                 seen.from_ts = timeline.place(seen.from_ts);
                 seen.to_ts = timeline.place(seen.to_ts);
             }
-            notes.edit(|seen| seen.points.extend(points));
+            notes.edit(|seen| {
+                seen.points.extend(points);
+                seen.service_points.extend(served);
+            });
         }
     }
 }

@@ -29,6 +29,7 @@ use self::firewall::{Action, Backend, Place, Ruleset};
 pub(crate) use self::firewall::{RemoveRules, rules_in_place};
 use self::namespace::NamespaceId;
 use self::queue::Queue;
+pub use self::service::ServiceSurvey;
 pub(crate) use self::service::{ServiceFault, Services};
 use crate::family::{Family, Fault, FaultContext, Preparation};
 use crate::waiting::lock;

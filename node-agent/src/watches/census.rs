@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use refute_history::redaction::Redactor;
 use refute_history::{Call, Interval, Nanos, Operation};
-use refute_nemesis::CallEvent;
-use refute_plan::{Member, Point, Trigger};
+use refute_nemesis::{CallEvent, Node, ServiceSurvey};
+use refute_plan::{Member, Point, ServiceCall, Trigger};
 
 use crate::{assertions, lock};
 
@@ -41,6 +41,19 @@ impl Census {
             others: Mutex::default(),
             folded: Mutex::default(),
         }
+    }
+
+    /// Starts to count the calls that it serves for unlike nodes. A cluster of like ones has none.
+    pub fn survey_services(&self, node: &dyn Node) -> Option<ServiceSurvey> {
+        let own = self.members.iter().find(|it| it.name == self.node)?;
+        let unlike = self.members.iter().filter(|other| {
+            other.group != own.group || !ServiceCall::are_replicas(&other.name, &own.name)
+        });
+        let callers = Some(Vec::from_iter(unlike.cloned())).filter(|it| !it.is_empty())?;
+        let secrets = self.secrets.clone();
+        let survey = ServiceSurvey::start(node, callers, move |path| secrets.redact(path).into());
+        let warn = |error: &_| tracing::warn!(node = self.node, %error, "cannot list its callers");
+        survey.inspect_err(warn).ok()
     }
 
     pub fn count_call(&self, event: &CallEvent) {

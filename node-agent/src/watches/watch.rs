@@ -5,7 +5,9 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use refute_history::{Call, CallSide, Nanos, Operation};
-use refute_nemesis::{CallEvent, CallObserver, CallWatch, Caller, Calls, HeldCall, Node};
+use refute_nemesis::{
+    CallEvent, CallObserver, CallWatch, Caller, Calls, HeldCall, Node, ServiceSurvey,
+};
 use refute_plan::{CallMatcher, EventPattern, OperationPattern, log_matcher};
 use refute_proto::{Gate, Matched, Refusal, WatchSpec, Watched, clock};
 use regex::Regex;
@@ -35,6 +37,7 @@ pub struct Watch {
     census: Census,
     state: Mutex<State>,
     calls: Mutex<Option<CallWatch>>,
+    served: Mutex<Option<ServiceSurvey>>,
     /// Set before `decided` is cancelled, if there is a match.
     pub matched: OnceLock<Matched>,
     /// The match's caller, from the end of its hold until its fault is in force.
@@ -82,7 +85,9 @@ impl Watch {
             }
         };
         let (sender, matches) = mpsc::channel();
+        let served = matches!(matcher, Matcher::Survey).then(|| census.survey_services(node));
         let watch = Arc::new(Watch {
+            served: Mutex::new(served.flatten()),
             matcher,
             nth: spec.nth.max(1).into(),
             census,
@@ -131,7 +136,9 @@ impl Watch {
         drop(state);
         let calls = lock(&self.calls).take();
         drop(calls);
+        let served = lock(&self.served).take();
         Watched {
+            served: served.map(ServiceSurvey::end).unwrap_or_default(),
             occurrences,
             others: self.census.points(),
             released_early: self.released_early.load(SeqCst),

@@ -13,6 +13,8 @@ use super::points::{MAX_POINTS, Points};
 use super::probes::probes;
 use super::queues::{self, QueueId, Queues};
 use super::recipe::Recipe;
+use super::service_attacks::{self, LISTED_ATTACKS};
+use super::services::Services;
 use super::system::System;
 use super::{Rng, Subject};
 
@@ -35,6 +37,8 @@ pub struct Attempt {
     queue: QueueId,
     /// The place of the point that its last step attacks.
     point: Option<usize>,
+    /// Or that of the call between services.
+    call: Option<usize>,
     /// How many times its time counts against its queue.
     dearness: f64,
 }
@@ -44,6 +48,8 @@ pub struct Frontier {
     pub scenario: String,
     pub system: System,
     pub points: Points,
+    #[serde(default)]
+    pub services: Services,
     pub novelty: Novelty,
     /// Those that have not run yet.
     probes: Vec<Recipe>,
@@ -86,6 +92,7 @@ impl Frontier {
                 purpose: Purpose::Points,
                 queue: queues::PROBES,
                 point: None,
+                call: None,
                 dearness: 0.0,
             },
             false => self.draw(subject, left_ms, rng)?,
@@ -111,7 +118,10 @@ impl Frontier {
         };
         let mut draws = turns.into_iter().flat_map(|queue| [queue; MAX_DRAWS]);
         draws.find_map(|queue| {
-            let attempt = self.offer(queue, subject, left_ms, rng)?;
+            let mut attempt = self.offer(queue, subject, left_ms, rng)?;
+            if attempt.call.is_none() {
+                subject.restore_targets(&mut attempt.recipe);
+            }
             let recipe = &attempt.recipe;
             let fits = recipe.cost_ms() <= left_ms + OVERHEAD_MS;
             // The scenario's own faults run once, even those that `explore.faults` leaves out.
@@ -129,7 +139,7 @@ impl Frontier {
         rng: &mut Rng,
     ) -> Option<Attempt> {
         let (mut point, mut dearness, mut purpose) = (None, 1.0, Purpose::Explore);
-        let system = &self.system;
+        let (system, mut call) = (&self.system, None);
         let recipe = match queue {
             queues::PROBES => {
                 // An attached node's calls are otherwise not watched, since that slows it.
@@ -166,6 +176,14 @@ impl Frontier {
                     _ => mutator.at_random(),
                 }
             }
+            _ if self.services.owns(queue) => {
+                call = self.services.due(queue, subject);
+                let known = self.services.get_mut(call?)?;
+                dearness += known.tries.saturating_sub(LISTED_ATTACKS).min(24) as f64 / 8.0;
+                let recipe = service_attacks::attack(known, subject, system, rng);
+                known.tries += 1;
+                recipe?
+            }
             _ => {
                 let place = self.points.due(queue, subject, left_ms)?;
                 let due = self.points.get(place)?;
@@ -181,6 +199,7 @@ impl Frontier {
             purpose,
             queue,
             point,
+            call,
             dearness,
         })
     }
@@ -214,21 +233,26 @@ impl Frontier {
             self.meet_system(subject, trial, behaviour, ledger);
         }
         (self.system).learn(subject, &attempt, (result, behaviour), ledger);
+        let mut faults = result.faults.iter();
+        let has_landed = faults.any(|it| it.record.index + 1 == recipe.faults.len() && it.landed);
+        let (attacks, misses) = (u64::from(has_landed), u64::from(!has_landed));
         if let Some(place) = attempt.point {
-            let is_own =
-                |it: &&refute_verdict::FaultResult| it.record.index + 1 == recipe.faults.len();
-            let own = result.faults.iter().find(is_own);
-            self.points.edit(place, |point| match own {
-                Some(fault) if fault.landed => point.attacks += 1,
-                _ => point.misses += 1,
+            self.points.edit(place, |point| {
+                point.attacks += attacks;
+                point.misses += misses;
             });
+        }
+        if let Some(call) = attempt.call.and_then(|place| self.services.get_mut(place)) {
+            call.attacks += attacks;
+            call.misses += misses;
         }
         // What a broken system does is no guide to what a working one will do.
         let is_a_guide =
             result.whole && !trial.is_violated() && result.faults.iter().all(|it| it.landed);
         if is_a_guide && subject.strategy == SearchStrategy::Guided {
             let new = (self.points).learn(subject, recipe, (result, behaviour), &mut self.queues);
-            self.novelty.learn(recipe, behaviour, new);
+            let calls = (self.services).learn(subject, recipe, behaviour, &mut self.queues);
+            self.novelty.learn(recipe, behaviour, new + calls);
         }
         if self.points.is_full() {
             let limit = format!(

@@ -10,6 +10,8 @@ mod points;
 mod probes;
 mod queues;
 mod recipe;
+mod service_attacks;
+mod services;
 mod subject;
 mod system;
 mod triage;
@@ -74,10 +76,15 @@ impl Exploration {
     }
 
     pub fn point_counts(&self) -> PointCounts {
-        let all = || self.frontiers.iter().flat_map(|it| it.points.all());
+        let all = || {
+            self.frontiers.iter().flat_map(|it| {
+                let points = it.points.all().map(|point| point.attacks);
+                points.chain(it.services.all().map(|call| call.attacks))
+            })
+        };
         PointCounts {
             seen: all().count() as u64,
-            attacked: all().filter(|point| point.attacks > 0).count() as u64,
+            attacked: all().filter(|attacks| *attacks > 0).count() as u64,
         }
     }
 
@@ -95,7 +102,11 @@ impl Exploration {
     pub(crate) fn judge(&self, plan: &Plan, run: &RunRecord, kept: &[JudgedTrial]) -> RunResult {
         let (mut points, mut places) = (Vec::<ExploredPoint>::new(), BTreeMap::new());
         let each = self.frontiers.iter();
-        for new in each.flat_map(|it| it.points.listed(&it.scenario)) {
+        for new in each.flat_map(|it| {
+            it.services
+                .listed(&it.scenario)
+                .chain(it.points.listed(&it.scenario))
+        }) {
             let name = [&new.scenario, &new.role, &new.phase, &new.clause].map(String::clone);
             let place = *places.entry(name).or_insert(points.len());
             // Shards see many of the same points.

@@ -16,7 +16,7 @@ pub const MAX_POINTS: usize = 3000;
 /// A longer schedule is seldom met twice in the same way.
 const MAX_STEPS_BEFORE_A_POINT: usize = 3;
 /// A point that has been waited for this often, and never come, came by chance.
-const MAX_MISSES: u64 = 2;
+pub const MAX_MISSES: u64 = 2;
 
 /// The role of a node that is in no group.
 pub const NODE: &str = "node";
@@ -345,7 +345,7 @@ impl Points {
     }
 }
 
-fn in_ms(ts: Nanos) -> u64 {
+pub fn in_ms(ts: Nanos) -> u64 {
     ts.max(0) as u64 / 1_000_000
 }
 
@@ -359,7 +359,7 @@ fn as_trigger(point: &Point) -> Option<Point> {
     (is_named || when.log.is_some()).then_some(point)
 }
 
-fn role_of(subject: &Subject<'_>, node: &str) -> String {
+pub fn role_of(subject: &Subject<'_>, node: &str) -> String {
     let mut groups = subject.system.groups.iter();
     let group = groups.find(|group| group.nodes.iter().any(|own| own == node));
     let name = group.and_then(|group| group.name.clone());

@@ -62,6 +62,11 @@ impl Queues {
             .for_each(|it| it.weight = weight);
     }
 
+    pub fn weight_without(&self, ids: &[QueueId]) -> f64 {
+        let others = (0..).zip(&self.all).filter(|(id, _)| !ids.contains(id));
+        others.map(|(_, queue)| queue.weight).sum()
+    }
+
     /// The one that is furthest behind comes first, and among equals the heaviest.
     pub fn in_turn(&self) -> Vec<QueueId> {
         let mut ids = Vec::from_iter(0..self.all.len());

@@ -2,7 +2,9 @@
 
 use refute_history::units::Period;
 use refute_plan::faults::{CrashModel, LossSince, PowerLoss};
-use refute_plan::{Explore, FaultKind, Plan, Purpose, RunsOn, Scenario, SystemSpec, Vars, faults};
+use refute_plan::{
+    Explore, Fault, FaultKind, Plan, Purpose, RunsOn, Scenario, SystemSpec, Vars, faults,
+};
 use refute_verdict::{ExplorationSettings, SearchStrategy, Shard};
 
 use super::recipe::{Recipe, millis, step};
@@ -17,6 +19,9 @@ const DEFAULT_FAULTS: [&str; 7] = [
     "reset",
     "hold",
 ];
+
+/// These too, but only where a call between services gives them their aim.
+const AIMED_FAULTS: [&str; 3] = ["http", "drop-reply", "dns"];
 
 /// Room for the last fault's recovery to begin within `max_duration`.
 const MIN_RECOVERY_MS: u64 = 400;
@@ -105,8 +110,30 @@ impl<'a> Subject<'a> {
     }
 
     pub fn has_kinds_of(&self, recipe: &Recipe) -> bool {
-        let is_listed = |kind: &FaultKind| self.kinds.iter().any(|it| it.name() == kind.name());
-        recipe.faults.iter().all(|fault| is_listed(&fault.kind))
+        recipe.faults.iter().all(|it| self.uses(it.kind.name()))
+    }
+
+    /// Whether the plan allows faults of this type.
+    pub fn uses(&self, name: &str) -> bool {
+        self.kinds.iter().any(|it| it.name() == name) || self.aimed_kind(name).is_some()
+    }
+
+    /// A typical fault of a type that is used only on calls between services, if the plan allows it.
+    pub fn aimed_kind(&self, name: &str) -> Option<FaultKind> {
+        let listed = self.explore.faults.as_ref();
+        let is_allowed = listed.is_none_or(|names| names.iter().any(|it| it == name));
+        let entry = FaultKind::ENTRIES.iter().find(|entry| entry.name == name)?;
+        (is_allowed && AIMED_FAULTS.contains(&name)).then(|| entry.sample())
+    }
+
+    /// A fault of the scenario's that names ports has no use on other nodes than its own.
+    pub fn restore_targets(&self, recipe: &mut Recipe) {
+        let drawn = self.plan.drawn(&self.scenario, 1);
+        let on_ports = |fault: &&Fault| !fault.kind.proxied_ports().is_empty();
+        for own in drawn.faults.iter().filter(on_ports) {
+            let same = recipe.faults.iter_mut().filter(|it| it.kind == own.kind);
+            same.for_each(|fault| fault.target.clone_from(&own.target));
+        }
     }
 
     pub fn finds_leader(&self) -> bool {
@@ -135,6 +162,8 @@ fn kinds(scenario: &Scenario, explore: &Explore) -> Vec<FaultKind> {
             FaultKind::PowerLoss(_) => {
                 kinds.extend([Some(CrashModel::Strict), None].map(power_loss))
             }
+            // Its ports are made up.
+            sample if !sample.proxied_ports().is_empty() => {}
             sample if written.is_empty() || DEFAULT_FAULTS.contains(&entry.name) => {
                 kinds.push(sample)
             }

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use refute_history::{FaultRecord, OpType, Operation};
-use refute_plan::{Point, Scenario, Trigger};
+use refute_history::{Evidence, FaultRecord, OpType, Operation};
+use refute_plan::{Point, Scenario, ServicePoint, Trigger};
 
 use super::facts::Facts;
 use crate::TrialRecord;
@@ -16,6 +16,7 @@ pub struct Behaviour {
     /// As it ran.
     pub scenario: Scenario,
     pub points: Vec<Point>,
+    pub service_points: Vec<ServicePoint>,
     /// The clients' errors, with numbers folded.
     pub errors: BTreeSet<String>,
     /// The assertions that were reached, or held where they need only hold sometimes.
@@ -35,6 +36,7 @@ impl Behaviour {
         Behaviour {
             scenario: facts.scenario.clone(),
             points: facts.record.seen.points.clone(),
+            service_points: facts.record.seen.service_points.clone(),
             errors: (errors.take(MAX_ERRORS))
                 .filter_map(|error| Trigger::for_line(error)?.log)
                 .collect(),
@@ -47,12 +49,21 @@ impl Behaviour {
     }
 }
 
-/// Takes out the steps whose event never came, which leaves a trial of the other steps. Gives a
-/// note on each.
+/// Whether it waited for a request or a lookup that never came, and so changed nothing.
+fn hit_nothing(fault: &FaultRecord) -> bool {
+    let counts = || {
+        let all = fault.evidence.iter();
+        all.filter(|it| [Evidence::REQUESTS_HIT, Evidence::QUERIES_HIT].contains(&it.what.as_str()))
+    };
+    counts().count() > 0 && counts().all(|it| it.value == 0.0) && fault.error.is_none()
+}
+
+/// Takes out the steps whose event or request never came, which leaves a trial of the other steps.
+/// Gives a note on each.
 pub(super) fn drop_unmatched(record: &mut TrialRecord) -> Vec<String> {
     let never_came = |fault: &mut FaultRecord| {
         let is_unmatched = fault.when.as_ref().is_some_and(|it| it.matched.is_none());
-        is_unmatched && fault.applied.is_none() && fault.error.is_none()
+        is_unmatched && fault.applied.is_none() && fault.error.is_none() || hit_nothing(fault)
     };
     let unmatched = record.seen.observations.faults.extract_if(.., never_came);
     let each = unmatched.map(|fault| {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use refute_history::{Bound, Side};
+use refute_history::{Bound, Evidence, Side};
 
 use super::rules::{Action, Rule, Rules, Tally};
 use crate::Result;
@@ -50,7 +50,12 @@ impl Fault for CallFault {
         let tally = self.rule.tally().clone();
         // Of several targets, one may get all the calls.
         let some = Bound::SumAtLeast(1.0);
-        findings.needs(Side::Injector, "requests hit", tally.hit as f64, some);
+        findings.needs(
+            Side::Injector,
+            Evidence::REQUESTS_HIT,
+            tally.hit as f64,
+            some,
+        );
         let matched = tally.matched as f64;
         findings.informs(Side::Injector, "requests that matched", matched);
         let effect = effect(self.rule.action);

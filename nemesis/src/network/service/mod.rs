@@ -4,12 +4,13 @@ mod fault;
 mod framing;
 mod http1;
 mod http2;
-mod older;
 mod proxy;
 mod relay;
 mod rules;
+mod sock_diag;
 mod sockets;
 mod steering;
+mod survey;
 mod turns;
 
 use std::collections::BTreeMap;
@@ -21,6 +22,7 @@ use refute_plan::{FaultKind, Injection, faults};
 use self::fault::CallFault;
 use self::proxy::{Ports, Protocol, Proxy};
 use self::rules::{Rule, Rules};
+pub use self::survey::ServiceSurvey;
 use super::effect::joined;
 use super::firewall::RemoveRules;
 use super::namespace::{Namespace, NamespaceId};
@@ -154,7 +156,7 @@ impl Interception {
             let ports = Vec::from_iter(self.ports.keys().copied());
             steering::install(label, &ports, listeners.ports())?;
             if self.node.is_attached() {
-                let aborted = older::reset(&ports);
+                let aborted = sock_diag::reset_accepted(&ports);
                 aborted.context("cannot reset the connections that are older than the proxy")?;
             }
             Proxy::start(listeners, self.ports.clone(), self.rules.clone())
