@@ -34,6 +34,7 @@ mod ranges;
 mod reports;
 mod run_directory;
 mod secrets;
+mod service_faults;
 mod shop;
 mod shrink;
 mod simulation;

@@ -10,6 +10,7 @@ mod names;
 mod refusals;
 mod restarts;
 mod sentinel;
+mod service_faults;
 mod shop;
 
 use std::process::{Child, Command, Stdio};
