@@ -67,3 +67,24 @@ fn each_action_hits_one_call_and_other_streams_go_on() {
     assert!(log.contains("large is whole"), "{log}");
     assert!(log.contains("watched 4"), "{log}");
 }
+
+#[test]
+fn a_server_that_dies_during_a_call_shows_as_a_lost_connection() {
+    if !require_programs(&["etcd", "etcdctl"]) {
+        return;
+    }
+    let faults = [
+        json!({"path": "/*/Range", "do": "delay", "by": "1ms", "at": "0s", "for": "30s", "until": {"log": "ended", "node": "shop"}}),
+        json!({"type": "kill", "ports": null, "for": "200ms", "when": {"call": "fsync", "path": "wal/*"}}),
+    ];
+    let put = format!(
+        "export ETCDCTL_API=3 ETCDCTL_ENDPOINTS={PAY}:9000; until [ -e go ]; do sleep 0.05; done; \
+         etcdctl get key; while etcdctl put key value; do :; done; echo ended; exec sleep 600"
+    );
+    let go = json!({"type": "action", "target": "shop", "ports": null, "at": "200ms", "for": null, "run": "touch {{ node.dir }}/go"});
+    let mut plan = plan(put.into(), &[&faults[..], &[go]].concat());
+    plan["system"]["groups"]["pay"]["start"] = ETCD.into();
+    plan["scenarios"][0]["duration"] = "4s".into();
+    let log = run(sandbox(&plan), 0).log("shop");
+    assert!(log.contains("code = Unavailable"), "{log}");
+}

@@ -122,6 +122,9 @@ impl Frontier {
             if attempt.call.is_none() {
                 subject.restore_targets(&mut attempt.recipe);
             }
+            if !self.services.is_empty() {
+                self.system.spare_stateless_nodes(&mut attempt.recipe)?;
+            }
             let recipe = &attempt.recipe;
             let fits = recipe.cost_ms() <= left_ms + OVERHEAD_MS;
             // The scenario's own faults run once, even those that `explore.faults` leaves out.
@@ -235,16 +238,14 @@ impl Frontier {
         (self.system).learn(subject, &attempt, (result, behaviour), ledger);
         let mut faults = result.faults.iter();
         let has_landed = faults.any(|it| it.record.index + 1 == recipe.faults.len() && it.landed);
-        let (attacks, misses) = (u64::from(has_landed), u64::from(!has_landed));
         if let Some(place) = attempt.point {
-            self.points.edit(place, |point| {
-                point.attacks += attacks;
-                point.misses += misses;
+            self.points.edit(place, |point| match has_landed {
+                true => point.attacks += 1,
+                false => point.misses += 1,
             });
         }
         if let Some(call) = attempt.call.and_then(|place| self.services.get_mut(place)) {
-            call.attacks += attacks;
-            call.misses += misses;
+            call.count_attack(has_landed);
         }
         // What a broken system does is no guide to what a working one will do.
         let is_a_guide =
@@ -253,6 +254,9 @@ impl Frontier {
             let new = (self.points).learn(subject, recipe, (result, behaviour), &mut self.queues);
             let calls = (self.services).learn(subject, recipe, behaviour, &mut self.queues);
             self.novelty.learn(recipe, behaviour, new + calls);
+        }
+        if !self.services.is_empty() {
+            self.queues.trial_ms = self.queues.trial_ms.midpoint(took_ms).max(took_ms);
         }
         if self.points.is_full() {
             let limit = format!(

@@ -29,6 +29,10 @@ pub struct Queues {
     all: Vec<Queue>,
     /// The `pass` of the queue that was served last.
     clock: f64,
+    /// What the next trial is taken to cost, where that is more than a second. With too little,
+    /// every queue would get one trial before the heaviest got its second.
+    #[serde(default)]
+    pub trial_ms: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -44,6 +48,7 @@ impl Default for Queues {
         Queues {
             all: all.into(),
             clock: 0.0,
+            trial_ms: 0,
         }
     }
 }
@@ -70,7 +75,8 @@ impl Queues {
     /// The one that is furthest behind comes first, and among equals the heaviest.
     pub fn in_turn(&self) -> Vec<QueueId> {
         let mut ids = Vec::from_iter(0..self.all.len());
-        let due = |id: &QueueId| self.all[*id].pass + 1000.0 / self.all[*id].weight;
+        let trial_ms = self.trial_ms.max(1000) as f64;
+        let due = |id: &QueueId| self.all[*id].pass + trial_ms / self.all[*id].weight;
         ids.sort_by(|a, b| due(a).total_cmp(&due(b)));
         ids
     }

@@ -96,7 +96,7 @@ pub fn attack(
     };
     let listed = list.get(known.tries as usize).copied();
     let attack = listed.or_else(|| drawn(list, rng))?;
-    let start_ms = match &known.context {
+    let start_ms = match known.needed_context() {
         Some(context) => millis(context.at),
         None => rng.random_range(WARM_UP_MS..2 * WARM_UP_MS),
     };
@@ -111,7 +111,7 @@ pub fn attack(
         system,
     };
     let mut recipe = Recipe {
-        faults: Vec::from_iter(known.context.clone()),
+        faults: Vec::from_iter(known.needed_context().cloned()),
         ..Recipe::default()
     };
     let mut add = |fault: Fault, offset_ms: u64| {

@@ -52,6 +52,19 @@ impl KnownCall {
         self.call.method.is_some()
     }
 
+    /// A call may have come late by chance, so its attacks do without its context until one misses.
+    pub fn needed_context(&self) -> Option<&Fault> {
+        self.context.as_ref().filter(|_| self.misses > 0)
+    }
+
+    pub fn count_attack(&mut self, has_landed: bool) {
+        if !has_landed && self.misses + self.attacks == 0 {
+            self.tries = 0;
+        }
+        self.attacks += u64::from(has_landed);
+        self.misses += u64::from(!has_landed);
+    }
+
     pub fn only_reads(&self) -> bool {
         matches!(
             self.call.method.as_deref(),
@@ -67,6 +80,10 @@ fn is_same_request(one: &ServiceCall, other: &ServiceCall) -> bool {
 impl Services {
     pub fn all(&self) -> impl Iterator<Item = &KnownCall> {
         self.all.iter()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
     }
 
     pub fn get_mut(&mut self, place: usize) -> Option<&mut KnownCall> {
@@ -89,18 +106,20 @@ impl Services {
         self.queues.is_some_and(|own| own.contains(&queue))
     }
 
-    /// The call of a queue that has had the least attention. One that only reads gets less.
+    /// The commonest call among those of a queue that have had the least attention. One that only
+    /// reads gets less.
     pub fn due(&self, queue: QueueId, subject: &Subject<'_>) -> Option<usize> {
         let wants_http = self.queues?[0] == queue;
         let own = self.all.iter().enumerate().filter(|(_, known)| {
-            known.is_http() == wants_http && known.misses < MAX_MISSES * (1 + known.attacks)
+            known.is_http() == wants_http && known.misses <= MAX_MISSES * (1 + known.attacks)
         });
         let due = own.min_by_key(|(place, known)| {
             let is_foreign = (subject.shard).is_some_and(|shard| {
                 *place as u64 % u64::from(shard.count()) != u64::from(shard.index() % shard.count())
             });
             let attention = (known.tries + known.misses) * (1 + u64::from(known.only_reads()));
-            (attention, is_foreign, known.only_reads())
+            let rarity = std::cmp::Reverse(known.per_second as u64);
+            (attention, is_foreign, known.only_reads(), rarity)
         });
         due.map(|(place, _)| place)
     }
@@ -149,7 +168,7 @@ impl Services {
         let from = &point.call.from;
         let has_clients = subject.scenario.workload.as_ref().is_some_and(|load| {
             let role = role_of(subject, from);
-            (load.to.as_ref()).is_none_or(|to| to == from || *to == role || subject.is_attached())
+            (load.to.as_ref()).is_none_or(|to| to == from || *to == role)
         });
         let is_alone = !has_clients && subject.system.runs_on != RunsOn::Hosts;
         is_alone || self.links.contains(&(from.clone(), point.node.clone()))
@@ -179,13 +198,12 @@ impl Services {
                 && is_alike(&known.call.from, &new.call.from)
         });
         match known {
-            Some(known) if known.context.is_some() && new.context.is_none() => {
-                *known = KnownCall {
-                    attacks: known.attacks,
-                    ..new
-                };
+            // The survey slows the nodes, so later trials correct its figures.
+            Some(known) => {
+                known.per_second = known.per_second.midpoint(new.per_second);
+                known.first_ms = known.first_ms.min(new.first_ms);
+                known.context.take_if(|_| new.context.is_none());
             }
-            Some(_) => {}
             None if is_full => {}
             None => self.all.push(new),
         }

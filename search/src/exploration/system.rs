@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rand::seq::IndexedRandom;
 use refute_history::{Call, OpType};
-use refute_plan::{FaultKind, Purpose};
+use refute_plan::{FaultKind, Point, Purpose, Target};
 use refute_verdict::{
     Behaviour, ExplorationLedger, FaultResult, JudgedTrial, ProblemKind, TrialResult, fault_label,
 };
@@ -25,6 +25,9 @@ pub struct System {
     pub has_several_keys: bool,
     /// Its nodes keep files outside their own folders, where another lab would meet them.
     pub shares_files: bool,
+    /// The nodes that were seen to write in their own folders.
+    #[serde(default)]
+    writers: BTreeSet<String>,
     /// A start has been watched. Some files are written only then.
     has_shown_a_start: bool,
     /// Its agents refuse to watch calls.
@@ -67,6 +70,9 @@ impl System {
             attempt.purpose != Purpose::Blind && result.faults.iter().any(is_a_crash);
 
         let changes = [Call::Write, Call::Rename].map(Some);
+        let is_write = |it: &&Point| changes.contains(&it.when.call) && it.when.path.is_some();
+        let writes = behaviour.points.iter().filter(is_write);
+        self.writers.extend(writes.map(|it| it.node.clone()));
         let mut changed = (behaviour.points.iter()).filter(|it| changes.contains(&it.when.call));
         let shared = changed.find_map(|point| point.outside.as_ref());
         if let Some(path) = shared.filter(|_| subject.is_isolated() && !self.shares_files) {
@@ -139,6 +145,28 @@ impl System {
         let mut triggers = recipe.faults.iter().flat_map(|fault| fault.triggers());
         recipe.faults.iter().all(|fault| self.has(&fault.kind))
             && !(self.lacks_calls && triggers.any(|(_, it)| it.call.is_some()))
+    }
+
+    /// A fault on files cannot land on a service that keeps none, so it goes to those that do.
+    /// Gives nothing if it cannot be moved.
+    pub fn spare_stateless_nodes(&self, recipe: &mut Recipe) -> Option<()> {
+        for fault in &mut recipe.faults {
+            let facts = fault.kind.facts();
+            let is_on_files =
+                facts.mounts_disk || facts.calls.is_some_and(|it| !it.call.is_on_socket());
+            let Some(Target::Word(word)) = fault.target.as_ref().filter(|_| is_on_files) else {
+                continue;
+            };
+            let is_stateless = self.nodes.contains(word) && !self.writers.contains(word);
+            let has_stateless = word == "all" && self.writers.len() < self.nodes.len();
+            if is_stateless && fault.when.is_some() {
+                return None;
+            } else if is_stateless || has_stateless {
+                self.writers.first()?;
+                fault.target = Some(Target::Names(self.writers.iter().cloned().collect()));
+            }
+        }
+        Some(())
     }
 
     pub fn kind(&self, subject: &Subject<'_>, label: &str) -> Option<FaultKind> {

@@ -15,7 +15,7 @@ use refute_verdict::{
 use crate::bench::{self, MS, Trial};
 use crate::observation;
 
-fn plan(explore: &str) -> Plan {
+pub fn plan(explore: &str) -> Plan {
     let mut plan = bench::plan(&["faults:", &format!("explore: {explore}")]);
     plan.system = serde_json::from_str(r#"{"nodes": 1, "start": "server"}"#).unwrap();
     plan
@@ -85,10 +85,10 @@ fn serve(trial: &mut Trial, scenario: &Scenario) {
     trial.mend_reads();
 }
 
-struct Searched {
+pub struct Searched {
     result: RunResult,
     state: Exploration,
-    scenarios: Vec<Scenario>,
+    pub scenarios: Vec<Scenario>,
 }
 
 /// Each trial takes a second.
@@ -128,7 +128,7 @@ fn search(
     }
 }
 
-fn guided(plan: &Plan, seed: u64, alter: impl FnMut(&mut Trial, &[Fault])) -> Searched {
+pub fn guided(plan: &Plan, seed: u64, alter: impl FnMut(&mut Trial, &[Fault])) -> Searched {
     let settings = (settings(SearchStrategy::Guided, 60), seed);
     search(plan, settings, Exploration::default(), alter)
 }

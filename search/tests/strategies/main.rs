@@ -6,6 +6,7 @@
 mod bench;
 mod explore;
 mod run;
+mod services;
 mod shrink;
 mod soak;
 

@@ -66,6 +66,7 @@ pub(super) fn pinned(scenario: &Scenario, nodes: usize) -> Scenario {
 /// Seconds go before nodes and clients, since they make every later trial cheaper.
 pub(super) fn than(plan: &Plan, scenario: &Scenario, origin: Origin) -> Vec<Scenario> {
     let mut smaller = fewer_faults(scenario);
+    smaller.extend(fewer_requests(scenario));
     // A threshold is set for a system's size and a load's length. Missing it with less says nothing.
     if origin != Origin::Threshold {
         smaller.extend(fewer_seconds(scenario));
@@ -121,6 +122,21 @@ fn fewer_faults(scenario: &Scenario) -> Vec<Scenario> {
     let without = (places.clone()).map(|i| changed(scenario, |s| remove(&mut s.faults, i)));
     let once = (places.clone()).map(|i| changed(scenario, |s| s.faults[i].every = None));
     alone.chain(without).chain(once).collect()
+}
+
+/// A fault on many requests may need only its first.
+fn fewer_requests(scenario: &Scenario) -> Vec<Scenario> {
+    let each = (0..scenario.faults.len()).map(|place| {
+        changed(scenario, |s| {
+            let kind = &mut s.faults[place].kind;
+            if let FaultKind::Http(keys) = kind {
+                (keys.percent, keys.nth) = (None, Some(1));
+            } else if let FaultKind::DropReply(keys) = kind {
+                (keys.percent, keys.nth) = (None, Some(1));
+            }
+        })
+    });
+    each.collect()
 }
 
 /// A step that waited for the end of this one takes its place.

@@ -200,7 +200,12 @@ impl Fault for DnsFault {
         let probed = self.prober.report(findings);
         let tally = self.interceptor.tally(self.prober.address);
         let hits = tally.hits as f64;
-        findings.needs(Side::Injector, "queries hit", hits, Bound::SumAtLeast(1.0));
+        findings.needs(
+            Side::Injector,
+            refute_history::Evidence::QUERIES_HIT,
+            hits,
+            Bound::SumAtLeast(1.0),
+        );
         findings.notes.push(self.account(&tally));
         self.home.report(findings);
         probed

@@ -7,8 +7,10 @@ use std::future::poll_fn;
 use std::io;
 use std::sync::Mutex;
 use std::task::Poll;
+use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::stream::{FuturesUnordered, StreamExt};
 use h2::client::{ResponseFuture, SendRequest};
 use h2::server::SendResponse;
@@ -17,7 +19,8 @@ use http::request::Parts;
 use http::{Request, Response};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::net::tcp::WriteHalf;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::http1::{COPY_TIMEOUT, MAX_COPY};
 use super::relay::{DRAIN_TIMEOUT, Inbox, Relay};
@@ -30,6 +33,9 @@ const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = 1 << 28;
 /// Callers that time out cancel many streams at once, which `h2` would take for an attack.
 const MAX_RESET_STREAMS: usize = 10_000;
+
+/// How long whole answers may take to leave once another has been cut off with its server.
+const FLUSH_TIME: Duration = Duration::from_millis(10);
 
 /// Unlike `REFUSED_STREAM`, it does not tell the caller that the server did nothing.
 const LOST: Reason = Reason::INTERNAL_ERROR;
@@ -71,6 +77,7 @@ impl Relay<'_> {
             .max_pending_accept_reset_streams(MAX_RESET_STREAMS)
             .handshake(rewound(&mut self.from_caller, &mut self.to_caller))
             .await?;
+        let lost = CancellationToken::new();
         let mut streams = FuturesUnordered::new();
         let server_ended = loop {
             tokio::select! {
@@ -83,10 +90,14 @@ impl Relay<'_> {
                     let Some((request, respond)) = accepted.transpose()? else {
                         return Ok(None);
                     };
+                    // A server that is going away takes no more streams, so nor does this end.
+                    if let Some(Err(_)) = server.clone().ready().now_or_never() {
+                        downstream.graceful_shutdown();
+                    }
                     let line = (request.method().as_str(), request.uri().path());
                     let hit = self.rules.hit(self.route, Some(line));
                     let hit = hit.map(|hit| (hit, Baseline::take(self.caller, self.server)));
-                    streams.push(pass_stream(request, respond, server.clone(), hit));
+                    streams.push(pass_stream(request, respond, server.clone(), hit, &lost));
                 }
             }
         };
@@ -104,25 +115,43 @@ impl Relay<'_> {
                 }
             }
         };
-        let _ = timeout(DRAIN_TIMEOUT, finishing).await;
+        tokio::select! {
+            _ = timeout(DRAIN_TIMEOUT, finishing) => {}
+            () = lost.cancelled().then(|()| sleep(FLUSH_TIME)) => {}
+        }
         server_ended.map(|()| None)
     }
 }
 
-/// A stream that one end broke off, with the reason that the other end is given.
-struct Broken(Reason);
+/// A stream that one end broke off, with the reason that the other end is given. One that lost its
+/// whole connection has none.
+struct Broken(Option<Reason>);
 
 impl From<h2::Error> for Broken {
     fn from(error: h2::Error) -> Broken {
-        let own = error.reason().filter(|_| error.is_reset());
         // A server that goes away names the last stream that it took, and `h2` fails the later ones.
         let is_refused = error.is_go_away() && error.is_remote();
-        let is_refused = is_refused && error.reason() == Some(Reason::NO_ERROR);
-        Broken(own.unwrap_or(if is_refused {
-            Reason::REFUSED_STREAM
-        } else {
-            LOST
-        }))
+        Broken(match error.reason() {
+            Some(Reason::NO_ERROR) if is_refused => Some(Reason::REFUSED_STREAM),
+            _ if error.is_io() || error.is_go_away() => None,
+            reason => reason.or(Some(LOST)),
+        })
+    }
+}
+
+impl Broken {
+    fn by(reason: Reason) -> Broken {
+        Broken(Some(reason))
+    }
+
+    /// gRPC tells a lost connection from a reset stream. So a caller whose server has gone gets no
+    /// reset, and waits here for the end of its own connection.
+    async fn reason(self, server_is_lost: &CancellationToken) -> Reason {
+        if let Some(reason) = self.0 {
+            return reason;
+        }
+        server_is_lost.cancel();
+        std::future::pending().await
     }
 }
 
@@ -131,6 +160,7 @@ async fn pass_stream(
     mut respond: SendResponse<Bytes>,
     server: SendRequest<Bytes>,
     hit: Option<(Hit, Baseline)>,
+    lost: &CancellationToken,
 ) -> Option<(Hit, Baseline)> {
     let (head, mut body) = request.into_parts();
     match hit
@@ -148,9 +178,9 @@ async fn pass_stream(
             respond.send_reset(LOST);
             hit.confirm_if(before.caller_acknowledges().await);
         }
-        _ => match forward(head, body, &mut respond, server, hit).await {
+        _ => match forward(head, body, &mut respond, server, hit, lost).await {
             Ok(cut) => return cut,
-            Err(Broken(reason)) => respond.send_reset(reason),
+            Err(broken) => respond.send_reset(broken.reason(lost).await),
         },
     }
     None
@@ -162,6 +192,7 @@ async fn forward(
     respond: &mut SendResponse<Bytes>,
     server: SendRequest<Bytes>,
     hit: Option<(Hit, Baseline)>,
+    lost: &CancellationToken,
 ) -> Result<Option<(Hit, Baseline)>, Broken> {
     let is_copied = (hit.as_ref()).is_some_and(|(hit, _)| hit.action() == Action::Duplicate);
     let (is_empty, copied_head) = (body.is_end_stream(), is_copied.then(|| head.clone()));
@@ -172,7 +203,7 @@ async fn forward(
         if !is_empty {
             match pass_body(&mut body, &mut to_server, is_copied).await {
                 Ok(copied) => *lock(&copy) = copied,
-                Err(Broken(reason)) => to_server.send_reset(reason),
+                Err(Broken(reason)) => to_server.send_reset(reason.unwrap_or(Reason::CANCEL)),
             }
         }
         std::future::pending().await
@@ -215,9 +246,8 @@ async fn forward(
         }
         let is_empty = body.is_end_stream();
         let mut to_caller = respond.send_response(Response::from_parts(head, ()), is_empty)?;
-        if !is_empty && let Err(Broken(reason)) = pass_body(&mut body, &mut to_caller, false).await
-        {
-            to_caller.send_reset(reason);
+        if !is_empty && let Err(broken) = pass_body(&mut body, &mut to_caller, false).await {
+            to_caller.send_reset(broken.reason(lost).await);
         }
         Ok(None)
     };
@@ -235,7 +265,7 @@ async fn send(
 ) -> Result<(ResponseFuture, SendStream<Bytes>), Broken> {
     let request = Request::from_parts(head, ());
     let sent = async { server.ready().await?.send_request(request, is_empty) };
-    sent.await.map_err(|_| Broken(Reason::REFUSED_STREAM))
+    sent.await.map_err(|_| Broken::by(Reason::REFUSED_STREAM))
 }
 
 async fn send_copy(server: SendRequest<Bytes>, head: Parts, data: Vec<u8>) -> Result<(), Broken> {
@@ -255,7 +285,7 @@ async fn pass_body(
     let mut copy = is_copied.then(Vec::new);
     loop {
         let next = poll_fn(|context| match to.poll_reset(context) {
-            Poll::Ready(reset) => Poll::Ready(Err(reset.map_or_else(Broken::from, Broken))),
+            Poll::Ready(reset) => Poll::Ready(Err(reset.map_or_else(Broken::from, Broken::by))),
             Poll::Pending => from.poll_data(context).map(|it| Ok(it.transpose()?)),
         });
         let Some(mut data) = next.await? else { break };
@@ -265,7 +295,7 @@ async fn pass_body(
             to.reserve_capacity(data.len());
             while to.capacity() == 0 {
                 let granted = poll_fn(|context| to.poll_capacity(context)).await;
-                granted.ok_or(Broken(Reason::CANCEL))??;
+                granted.ok_or(Broken::by(Reason::CANCEL))??;
             }
             let part = data.split_to(to.capacity().min(data.len()));
             from.flow_control().release_capacity(part.len())?;
