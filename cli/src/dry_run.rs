@@ -256,6 +256,12 @@ fn commands(spec: &TrialSpec, members: &[Member], request: &RunRequest) -> Vec<C
             }
         }
     }
+    for (name, observer) in &spec.system.observe {
+        let nodes = members.iter().filter(|it| observer.is_taken_on(it));
+        let each = nodes.flat_map(|node| observer.command.iter().map(move |it| (node, it)));
+        commands
+            .extend(each.map(|(node, it)| rendered(&format!("observe {name} on"), it, Some(node))));
+    }
     commands.extend(step("init", &spec.system.init, None));
     commands.extend(step("command", &spec.scenario.command, members.first()));
     // A client's or a checker's command names more than is known yet, so it is shown as written.

@@ -18,6 +18,9 @@ pub struct Observations {
     /// Taken only where a checker or a fault needs them.
     pub leaders: Vec<LeaderSample>,
     pub command_checks: Vec<CommandCheck>,
+    /// Where there are snapshots: the system may hold data of operations that are not in the history.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub has_older_data: bool,
     /// In the order in which they were taken. They are stored in a file of their own.
     #[serde(skip)]
     pub snapshots: Vec<Snapshot>,

@@ -119,9 +119,13 @@ impl Table {
 
     fn of_csv(text: &str) -> Result<Table, SnapshotError> {
         let neither = |error| Malformed(format!("it is neither JSON nor CSV: {error}"));
+        let text = text.trim_end_matches([' ', '\r', '\n']);
+        let header = text.lines().next().unwrap_or_default();
+        let delimiter = b",\t;".iter().find(|it| header.as_bytes().contains(it));
         let mut reader = csv::ReaderBuilder::new()
+            .delimiter(*delimiter.unwrap_or(&b','))
             .trim(csv::Trim::All)
-            .from_reader(text.trim_end().as_bytes());
+            .from_reader(text.as_bytes());
         let mut table = Table::default();
         for name in reader.headers().map_err(neither)? {
             table.add_column(name.to_owned())?;
@@ -130,6 +134,19 @@ impl Table {
             "" => Value::Null,
             text => Value::from(text),
         };
+        // In a table of one column an empty line is a null, which the reader would skip.
+        if table.columns.len() == 1
+            && !header.is_empty()
+            && !text.contains(['"', ','])
+            && text.contains('\n')
+        {
+            table.rows = text
+                .lines()
+                .skip(1)
+                .map(|line| vec![cell(line.trim())])
+                .collect();
+            return Ok(table);
+        }
         for record in reader.records() {
             let row = record.map_err(neither)?.iter().map(cell).collect();
             table.rows.push(row);
@@ -141,7 +158,9 @@ impl Table {
     fn unless_prose(self) -> Result<Table, SnapshotError> {
         let is_name = |name: &String| name.chars().all(|c| c.is_alphanumeric() || c == '_');
         let is_a_grid = self.columns.len() > 1 && !self.rows.is_empty();
-        if is_a_grid || self.columns.iter().all(is_name) {
+        let is_a_word = matches!(&self.columns[..], [only] if self.rows.is_empty()
+            && (only.contains(char::is_uppercase) || only == "error"));
+        if is_a_grid || self.columns.iter().all(is_name) && !is_a_word {
             return Ok(self);
         }
         let start: String = self.columns.join(",").chars().take(80).collect();
@@ -198,6 +217,8 @@ mod tests {
                 json!([["ref", "state"], [["1", "a,b"], ["2", null]]]),
             ),
             ("\"ref\"\n\"a\"\n", json!([["ref"], [["a"]]])),
+            ("ref\n1\n\n2\n", json!([["ref"], [["1"], [null], ["2"]]])),
+            ("a\tb\n1\t2\n", json!([["a", "b"], [["1", "2"]]])),
             ("ref,state\n", json!([["ref", "state"], []])),
         ] {
             assert_eq!(read(text), Ok(table), "{text}");
@@ -217,6 +238,7 @@ mod tests {
             "Internal Server Error",
             "<html>\n<body>502</body>\n</html>",
             "sorry, try again",
+            "Unauthorized\n",
             "a,b\n1\n",
             "a,A\n1,2\n",
             "\0",

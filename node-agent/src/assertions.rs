@@ -1,5 +1,6 @@
 //! The files to which a node's programs write through an Antithesis SDK.
 
+use std::collections::HashSet;
 use std::fs::{self, File, Permissions};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
@@ -24,10 +25,10 @@ pub fn new_file(folder: &Path) -> io::Result<PathBuf> {
     Ok(path)
 }
 
-/// The lines of all the files that are assertions, or no JSON at all.
+/// The distinct lines of all the files that are assertions, or no JSON at all.
 pub fn read(folder: &Path) -> Result<Vec<u8>, SnapshotError> {
     let failed = |cause: io::Error| SnapshotError::Failed(cause.to_string());
-    let (mut all, mut line) = (Vec::new(), Vec::new());
+    let (mut all, mut line, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
     fs::create_dir_all(folder).map_err(failed)?;
     let entries = fs::read_dir(folder).map_err(failed)?;
     let mut paths: Vec<_> = (entries.map(|entry| Ok(entry?.path())))
@@ -49,7 +50,9 @@ pub fn read(folder: &Path) -> Result<Vec<u8>, SnapshotError> {
         // A last line with no end is still being written, or its writer was killed.
         while reader.read_until(b'\n', &mut line).map_err(failed)? > 0 && line.ends_with(b"\n") {
             let read = serde_json::from_slice::<serde_json::Value>(&line);
-            if !read.is_ok_and(|it| it.get("antithesis_assert").is_none()) {
+            if !read.is_ok_and(|it| it.get("antithesis_assert").is_none())
+                && seen.insert(line.clone())
+            {
                 all.extend(&line);
             }
             if all.len() > Snapshot::MAX_BYTES {

@@ -38,7 +38,9 @@ impl Sessions {
 
     async fn carry_out_audited(self: Arc<Self>, call: Call) -> Result<Answer, Refusal> {
         let request = call.request()?;
-        let Some((asked, mut about)) = audit::describe(&request) else {
+        let session = lock(&self.open).get(&call.session).cloned();
+        let is_repeat = session.is_some_and(|it| it.has_observed(&request));
+        let Some((asked, mut about)) = audit::describe(&request).filter(|_| !is_repeat) else {
             return self.dispatch(call.session, request).await;
         };
         (about["run"], about["node"]) = (call.run.into(), call.session.as_str().into());

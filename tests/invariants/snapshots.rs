@@ -60,6 +60,7 @@ fn a_snapshot_that_is_no_table_is_no_pass() {
         (by_http.to_owned(), "fails", "answered 500"),
         (by_http.to_owned(), "garbles", "is malformed"),
         (by_http.to_owned(), "floods", "over the limit of 16 MiB"),
+        (by_http.to_owned(), "apologises", "none of the usual ones"),
         (by_command("true"), "none", "it is empty"),
         (by_command("yes 1"), "none", "over the limit of 16 MiB"),
     ] {

@@ -47,7 +47,11 @@ class Till(BaseHTTPRequestHandler):
         self.reply(200, "")
 
     def do_GET(self):
-        broken = {"fails": (500, "[]"), "garbles": (200, "Service unavailable"), "floods": (200, "[" + " " * (17 << 20) + "]")} if bug in ("fails", "garbles", "floods") else {}
+        broken = {"fails": (500, "[]"), "garbles": (200, "Service unavailable")}
+        if bug == "floods":
+            return self.reply(200, "[" + " " * (17 << 20) + "]")
+        if bug == "apologises":
+            return self.reply(200, '{"error": "try later"}' if orders else "[0]")
         self.reply(*broken.get(bug, (200, json.dumps(charges))))
 
 

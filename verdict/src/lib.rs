@@ -16,6 +16,7 @@ mod export;
 mod failed_start;
 mod findings;
 mod next;
+mod reached;
 mod record;
 mod regression;
 mod reproduce;

@@ -1,11 +1,12 @@
 //! The verdict table, and how a verdict counts once the plan's `expect` is held against it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 
 use refute_checker::find;
 use refute_plan::{Expect, Expected, Purpose, Scenario};
 
 use crate::assignment::Assignment;
+use crate::reached::Reached;
 use crate::trial::{Pass, TrialConclusion, Violation};
 use crate::trials::Trials;
 use crate::words::{count, list};
@@ -57,9 +58,9 @@ fn row<'a>(run: &RunRecord, trials: &Trials<'a>, untried: &[u64]) -> Row<'a> {
             reason,
         ));
     }
-    let checks = trials.counting().flat_map(|trial| &trial.result.checks);
-    let reached = checks.flat_map(|it| &it.check.reached);
-    shortfalls.extend(never_reached(reached).filter(|_| shortfalls.is_empty()));
+    let mut reached = Reached::default();
+    trials.counting().for_each(|trial| reached.add(trial));
+    shortfalls.extend(reached.shortfall().filter(|_| shortfalls.is_empty()));
     let hardening = run.selection.tier == Tier::Hardening;
     match shortfalls.into_iter().min_by_key(InconclusiveReason::row) {
         Some(shortfall) => Row::Short(shortfall),
@@ -67,25 +68,6 @@ fn row<'a>(run: &RunRecord, trials: &Trials<'a>, untried: &[u64]) -> Row<'a> {
         None if hardening && proofs.len() < HARDENING_SEEDS => Row::TooFewSeeds(proofs.len()),
         None => Row::Passed(proofs),
     }
-}
-
-/// An assertion that no trial reached shows that a part of the system went untested.
-pub(crate) fn never_reached<'a>(
-    reached: impl Iterator<Item = (&'a String, &'a bool)>,
-) -> Option<InconclusiveReason> {
-    const NAMED: usize = 3;
-    let mut all: BTreeMap<&String, bool> = BTreeMap::new();
-    reached.for_each(|(name, held)| *all.entry(name).or_default() |= held);
-    all.retain(|_, held| !*held);
-    let names = Vec::from_iter(all.keys().take(NAMED).map(|name| format!("`{name}`")));
-    let reason = format!(
-        "no trial reached or satisfied {}, such as {}; add load or faults that do, or list them \
-         under `not_reached`",
-        count(all.len(), "assertion"),
-        names.join(", ")
-    );
-    (!all.is_empty())
-        .then(|| InconclusiveReason::new(Verdict::PartialModel, Blame::Harness, reason))
 }
 
 fn pass(tier: Tier, proofs: &[&Pass]) -> Verdict {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use refute_history::{Nanos, Snapshot, SnapshotError, SnapshotTime};
+use refute_history::{Nanos, Snapshot, SnapshotError, SnapshotTime, Value};
+use rustc_hash::FxHashSet;
 
 use super::load::{load_fixed, load_snapshots};
 use super::sandbox::{Author, QueryError, Sandbox};
@@ -72,6 +73,20 @@ impl Moment<'_> {
 
     pub fn is_whole(&self) -> bool {
         self.snapshots.iter().all(|it| it.table.is_ok())
+    }
+
+    /// Whether each snapshot still has every row that it had then.
+    pub fn includes(&self, earlier: &Moment<'_>) -> bool {
+        fn rows(snapshot: &Snapshot) -> impl Iterator<Item = &Vec<Value>> {
+            snapshot.table.iter().flat_map(|table| &table.rows)
+        }
+        self.snapshots
+            .iter()
+            .zip(&earlier.snapshots)
+            .all(|(now, then)| {
+                let now = FxHashSet::from_iter(rows(now));
+                rows(then).all(|row| now.contains(row))
+            })
     }
 
     pub fn has_rows_of(&self, other: &Moment<'_>) -> bool {

@@ -24,8 +24,9 @@ pub(super) struct Judge<'a> {
     pub subject: Subject<'a>,
     pub database: Database<'a>,
     moments: Vec<Moment<'a>>,
-    /// What a query of `ops` and snapshots returned before the load, when there was no operation.
-    /// Such rows are about older data, as in a soak.
+    /// Present if the query compares `ops` with snapshots that may hold older data, as in a soak.
+    before: Option<Moment<'a>>,
+    /// The rows that it returned then, with no operation. They are about that data.
     pub older: FxHashSet<u64>,
 }
 
@@ -39,8 +40,12 @@ impl<'a> Judge<'a> {
         let database = Database::open(subject, &invariant.never, plant, budget)?;
         let moments = database.moments();
         let mut older = FxHashSet::default();
-        let before = (moments.first()).filter(|it| it.time == SnapshotTime::BeforeLoad);
-        if let Some(before) = before.filter(|it| it.is_whole() && database.reads(&Source::Ops)) {
+        let has_older = subject.observations.has_older_data && database.reads(&Source::Ops);
+        let before = moments
+            .first()
+            .filter(|it| has_older && it.time == SnapshotTime::BeforeLoad);
+        let before = before.cloned();
+        if let Some(before) = before.as_ref().filter(|it| it.is_whole()) {
             let unused = Subject {
                 ops: &[],
                 ..subject
@@ -54,6 +59,7 @@ impl<'a> Judge<'a> {
             subject,
             database,
             moments,
+            before,
             older,
         })
     }
@@ -79,15 +85,22 @@ impl<'a> Judge<'a> {
         moment.map_or(Ok(()), |moment| self.database.go_to(moment))?;
         let (sandbox, sql) = (&self.database.sandbox, &self.invariant.never);
         let rows = sandbox.rows(sql, |row| !self.older.contains(&row))?;
-        if rows.all.is_empty() || self.older.is_empty() {
+        let Some((before, moment)) = self.before.as_ref().zip(moment) else {
+            return Ok(rows);
+        };
+        let kept = match self.older.is_empty() {
+            true => Rows::default(),
+            false => sandbox.rows(sql, |row| self.older.contains(&row))?,
+        };
+        if rows.all.is_empty() && kept.all.is_empty() {
             return Ok(rows);
         }
-        // A total over old and new data gives another row, where a list only gets longer.
-        let kept = sandbox.rows(sql, |row| self.older.contains(&row))?;
-        let name = self.database.current().next().map(|(_, name)| name);
-        match FxHashSet::from_iter(kept.all) == self.older {
+        before.require_whole()?;
+        // Only where the data and the result have both just grown can old rows be told from new.
+        let has_grown = || FxHashSet::from_iter(kept.all) == self.older && moment.includes(before);
+        match self.older.is_empty() || has_grown() {
             true => Ok(rows),
-            false => Err(Undecided::OlderData(name.unwrap_or_default().to_owned())),
+            false => Err(Undecided::OlderData(before.snapshots[0].name.clone())),
         }
     }
 

@@ -12,9 +12,6 @@ use crate::Subject;
 /// than the usual queries, which need none.
 const MAX_INDEXED_ROWS: usize = 200_000;
 
-/// A double holds this many digits exactly.
-const EXACT_DIGITS: usize = 15;
-
 enum Cell<'a> {
     Plain(ValueRef<'a>),
     Json(String),
@@ -234,11 +231,10 @@ fn affinity<'a>(values: impl Iterator<Item = &'a Value>) -> &'static str {
     }
 }
 
-/// Whether it stays distinct as a number. `007`, `1e5` and a long string of digits do not.
+/// Whether it is a number as programs print one. `007`, `1e5` and a long string of digits are ids.
 fn is_numeral(text: &str) -> bool {
-    let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
-    let is_plain = |digits: &str| digits.parse::<i64>().is_ok_and(|n| n.to_string() == digits);
-    let is_exact = whole == text || text.len() <= EXACT_DIGITS;
-    let has_digits = !fraction.is_empty() && fraction.bytes().all(|byte| byte.is_ascii_digit());
-    (is_plain(whole) || whole == "-0") && has_digits && is_exact
+    match text.contains(['.', '+']) || text.contains("e-") {
+        true => text.parse::<serde_json::Number>().is_ok(),
+        false => text.parse::<i64>().is_ok_and(|n| n.to_string() == text),
+    }
 }

@@ -3,7 +3,7 @@
 use refute_history::{Snapshot, Table};
 
 use super::sandbox::{Author, QueryError, Sandbox};
-use super::words::{mentions, quoted};
+use super::words::{clock_call, mentions, quoted};
 
 pub(super) const OPS: [&str; 14] = [
     "op_id",
@@ -140,6 +140,9 @@ pub(super) fn resolve(
     available: &[Schema],
     used: &mut Vec<Schema>,
 ) -> Result<(), QueryError> {
+    if let Some(call) = clock_call(sql) {
+        return Err(QueryError::Unrepeatable(call.to_owned()));
+    }
     let last_part = |name: &str| name.rsplit('.').next().unwrap_or(name).to_owned();
     for _ in 0..MAX_GUESSES {
         let Err(error) = sandbox.with_statement(author, sql, |_| Ok(())) else {

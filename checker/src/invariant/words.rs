@@ -10,6 +10,16 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(token).expect("every test of an invariant uses it")
 });
 
+static CLOCK: LazyLock<Regex> = LazyLock::new(|| {
+    let call = r"(?i)\b(?:date|time|datetime|julianday|unixepoch|strftime|timediff)\s*\((?:\s*\)|[^()]*'now')";
+    Regex::new(call).expect("every test of an invariant uses it")
+});
+
+/// The start of a call that asks for the present time.
+pub(super) fn clock_call(sql: &str) -> Option<&str> {
+    CLOCK.find(sql).map(|call| call.as_str())
+}
+
 pub(super) fn mentions(sql: &str, name: &str) -> bool {
     let mut names = TOKEN.captures_iter(sql).filter_map(|it| it.name("name"));
     names.any(|found| found.as_str().eq_ignore_ascii_case(name))

@@ -122,6 +122,14 @@ fn queries_agree_with_sets_however_the_numbers_are_written() {
             "{text}"
         );
     }
+    let amounts = orders([1]).charged(&["value\n20\n0.30000000000000004\n2e-05"]);
+    assert_eq!(
+        amounts.says(
+            "invariant",
+            never("SELECT * FROM charges WHERE value > 100")
+        ),
+        "valid"
+    );
     let lookalikes = orders([1]).charged(&["value\n7\n007\n7e0"]);
     assert_eq!(lookalikes.says("invariant", never(TWICE)), "valid");
 }
@@ -205,11 +213,20 @@ fn a_row_between_two_snapshots_must_be_seen_twice() {
 fn data_from_before_the_load_is_not_held_against_this_history() {
     let stray =
         never("SELECT value FROM charges WHERE value NOT IN (SELECT input ->> 'ref' FROM ops)");
-    let after = |end| {
-        orders([1])
-            .seeing("charges", BeforeLoad, "[9]")
-            .charged(&[end])
+    let between = |before, end| {
+        let mut trial = orders([1])
+            .seeing("charges", BeforeLoad, before)
+            .charged(&[end]);
+        trial.observations.has_older_data = true;
+        trial
     };
+    let after = |end| between("[9]", end);
+    let mut fresh = after("[9, 1]");
+    fresh.observations.has_older_data = false;
+    assert_eq!(fresh.says("invariant", stray.clone()), "broken");
+    between("down", "[9, 1]").is_unknown("invariant", stray.clone(), "refused");
+    let only_its_key = never("SELECT 'tea' FROM charges WHERE value <> (SELECT count(*) FROM ops)");
+    after("[11]").is_unknown("invariant", only_its_key, "`charges_before`");
     assert!(after("[9, 1]").canary(stray.clone()).caught);
     assert_eq!(after("[9, 1, 5]").says("invariant", stray), "broken");
     let total = "SELECT count(*) FROM charges HAVING count(*) <> (SELECT count(*) FROM ops)";
@@ -374,6 +391,7 @@ fn only_a_repeatable_query_of_known_tables_is_accepted() {
         ("SELECT ?", "only read"),
         ("SELECT load_extension('x')", "load_extension"),
         ("SELECT 1 FROM ops; DELETE FROM ops", "only read"),
+        ("SELECT 1 WHERE unixepoch('now') > 0", "same answer"),
         ("SELECT 1; SELECT 2", "several"),
         ("SELECT 1 WHERE random() > 0", "same answer"),
     ] {

@@ -13,6 +13,7 @@ mod lateness;
 mod leader;
 mod load_end;
 mod logs;
+mod looks;
 mod nodes;
 mod opening;
 mod operator;
@@ -25,6 +26,7 @@ mod snapshots;
 mod start;
 mod steps;
 mod survey;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod triggered;
@@ -98,6 +100,7 @@ impl Executor for ClusterExecutor {
             nodes: Vec::new(),
             used_keys: BTreeMap::new(),
             rounds: 0,
+            known_columns: Arc::default(),
             key_names: Mutex::default(),
             unique_numbers: Mutex::default(),
         };
@@ -125,6 +128,7 @@ struct System {
     /// By round, for rereading.
     used_keys: BTreeMap<usize, Vec<UsedKey>>,
     rounds: usize,
+    known_columns: Arc<tables::KnownColumns>,
     key_names: Mutex<key_names::KeyNames>,
     unique_numbers: Mutex<unique_numbers::UniqueNumbers>,
 }

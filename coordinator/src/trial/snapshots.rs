@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use refute_history::{Interval, Nanos, Snapshot, SnapshotError, SnapshotTime, Table, TableFormat};
+use refute_history::{Interval, Nanos, Operation, Snapshot, SnapshotError, SnapshotTime};
 use refute_plan::{Observer, TrialSpec};
-use refute_proto::{Capture, Captured, Request, SnapshotSource, clock};
+use refute_proto::{Captured, Request, SnapshotSource, clock};
 use refute_verdict::{Awaited, Budget, Problem, ProblemKind};
 use tokio::task::spawn_blocking;
 
+use super::looks::Looks;
 use super::round::RunningRound;
 use super::{System, TrialNode, problem};
 use crate::lock;
@@ -25,6 +26,9 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 
 /// Snapshots that never stop changing are watched for this many times as long.
 const MAX_QUIET_TIMES: u32 = 2;
+
+/// For all of a scenario's queries, at one look. Their checks have their own limit.
+const QUERY_TIME: Duration = Duration::from_secs(30);
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
@@ -48,8 +52,16 @@ impl System {
                 return Err(problem(ProblemKind::UnmetNeed, None, message));
             }
         }
-        self.observe(spec.system.observe.iter(), SnapshotTime::BeforeLoad, 0)
-            .await
+        let has_older_data = self.rounds > 0 || !spec.starts_empty();
+        let observers = &spec.system.observe;
+        (self.notes).edit(|seen| {
+            seen.observations.has_older_data = has_older_data && !observers.is_empty()
+        });
+        let look = || self.observe(observers.iter(), SnapshotTime::BeforeLoad, 0);
+        match look().await? {
+            first if first.iter().all(|it| it.table.is_ok()) => Ok(first),
+            _ => look().await,
+        }
     }
 
     async fn observe(
@@ -82,8 +94,9 @@ impl System {
         let captured: Captured = node.ask(Request::Observe(source)).await?;
         let to_ts = clock::now() - origin;
         let (secrets, observer) = (self.secrets.clone(), observer.cloned());
+        let (known, key) = (self.known_columns.clone(), name.to_owned());
         let read = spawn_blocking(move || {
-            let mut table = captured.and_then(|capture| table_of(capture, observer));
+            let mut table = captured.and_then(|capture| known.table_of(key, capture, observer));
             secrets.redact_table(&mut table);
             table.map(Arc::new)
         });
@@ -102,26 +115,6 @@ impl System {
             table: read.await.map_err(internal)?,
         })
     }
-}
-
-fn table_of(capture: Capture, observer: Option<Observer>) -> Result<Table, SnapshotError> {
-    let Observer {
-        format,
-        select,
-        columns,
-        ..
-    } = observer.unwrap_or(Observer {
-        format: Some(TableFormat::JsonLines),
-        ..Observer::default()
-    });
-    let mut table = match capture {
-        Capture::Text(bytes) => Table::read(&bytes, format, select.as_deref())?,
-        Capture::Table(table) => table,
-    };
-    for column in columns {
-        let _already_there = table.add_column(column);
-    }
-    Ok(table)
 }
 
 impl RunningRound<'_> {
@@ -203,7 +196,7 @@ impl RunningRound<'_> {
             ),
             None => Arc::default(),
         };
-        let (mut looks, mut pause) = (Looks::default(), FIRST_PAUSE);
+        let (mut looks, mut pause, mut is_pending) = (Looks::default(), FIRST_PAUSE, false);
         let [mut answered, mut changed, mut pending] = [Instant::now(); 3];
         for number in 0.. {
             let began = Instant::now();
@@ -214,13 +207,15 @@ impl RunningRound<'_> {
             let may_mend = errors
                 .iter()
                 .all(|it| matches!(it, SnapshotError::Failed(_)));
-            if looks.add(look, awaited) {
+            let has_changed = looks.add(look, awaited);
+            if has_changed {
                 changed = began;
             }
             if errors.is_empty() {
                 answered = Instant::now();
             }
-            let is_pending = self.is_pending(awaited, &ops, &looks).await;
+            is_pending =
+                (is_pending || has_changed) && self.is_pending(awaited, &ops, &looks).await;
             if is_pending {
                 pending = Instant::now();
             }
@@ -252,7 +247,7 @@ impl RunningRound<'_> {
     async fn is_pending(
         &self,
         awaited: &Awaited,
-        ops: &Arc<Vec<refute_history::Operation>>,
+        ops: &Arc<Vec<Operation>>,
         looks: &Looks,
     ) -> bool {
         if awaited.deadlines().next().is_none() {
@@ -272,7 +267,7 @@ impl RunningRound<'_> {
                 .then(|| read_logs(&run_dir, &logs, Nanos::MAX));
             awaited.is_pending(&ops, &seen, &budget)
         });
-        asked.await.unwrap_or(false)
+        matches!(tokio::time::timeout(QUERY_TIME, asked).await, Ok(Ok(true)))
     }
 }
 
@@ -281,56 +276,5 @@ struct ExpiresOnDrop(Budget);
 impl Drop for ExpiresOnDrop {
     fn drop(&mut self) {
         self.0.expire();
-    }
-}
-
-/// The looks at the end that a verdict can rest on: the first two, the last two, and the two on
-/// either side of each deadline.
-#[derive(Default)]
-struct Looks {
-    /// Each with whether it stays once it is no longer among the last two.
-    all: Vec<(Vec<Snapshot>, bool)>,
-}
-
-impl Looks {
-    /// Says whether it differs from the last.
-    fn add(&mut self, look: Vec<Snapshot>, awaited: &Awaited) -> bool {
-        let tables = |look: &[Snapshot]| Vec::from_iter(look.iter().map(|it| it.table.clone()));
-        let differs = (self.all.last()).is_none_or(|(last, _)| tables(last) != tables(&look));
-        let times = |look: &[Snapshot]| Vec::from_iter(look.iter().map(|it| it.taken.from_ts));
-        let crosses_a_deadline =
-            self.all
-                .first()
-                .zip(self.all.last())
-                .is_some_and(|(first, last)| {
-                    let mut each = times(&first.0)
-                        .into_iter()
-                        .zip(times(&last.0))
-                        .zip(times(&look));
-                    each.any(|((first_ts, last_ts), now_ts)| {
-                        let mut due = awaited
-                            .deadlines()
-                            .map(|it| first_ts.saturating_add(it.nanos()));
-                        due.any(|due_ts| last_ts < due_ts && due_ts <= now_ts)
-                    })
-                });
-        if let Some(last) = self.all.last_mut() {
-            last.1 |= crosses_a_deadline;
-        }
-        self.all
-            .push((look, crosses_a_deadline || self.all.len() < 2));
-        if let Some(old) = self
-            .all
-            .len()
-            .checked_sub(3)
-            .filter(|old| !self.all[*old].1)
-        {
-            self.all.remove(old);
-        }
-        differs
-    }
-
-    fn snapshots(&self) -> Vec<Snapshot> {
-        self.all.iter().flat_map(|(look, _)| look.clone()).collect()
     }
 }

@@ -9,6 +9,7 @@ mod rounds;
 mod snapshots;
 mod triggers;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, RwLock};
 use std::time::Duration;
@@ -43,6 +44,8 @@ pub struct Session {
     aborted: CancellationToken,
     /// The calls and the faults in progress.
     work: TaskTracker,
+    /// The snapshots that it has been asked for, as JSON.
+    observed: Mutex<HashSet<String>>,
     residue: OnceCell<Vec<String>>,
 }
 

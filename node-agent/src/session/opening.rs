@@ -116,6 +116,7 @@ impl Session {
             aborted: lease.ended.child_token(),
             lease,
             work: Default::default(),
+            observed: Mutex::default(),
             residue: Default::default(),
         })
     }

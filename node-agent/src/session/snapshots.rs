@@ -4,17 +4,23 @@ use std::io::{Read, Seek};
 
 use refute_history::{Options, Snapshot, SnapshotError};
 use refute_plan::Observer;
-use refute_proto::{Capture, Captured, Refusal, SnapshotSource};
+use refute_proto::{Capture, Captured, Refusal, Request, SnapshotSource};
 use refute_workload::{Render, snapshots};
+use serde_json::json;
 
 use super::Session;
-use crate::{Shell, assertions, blocking, inside};
+use crate::{Shell, assertions, blocking, inside, lock};
 
 fn failed(cause: impl ToString) -> SnapshotError {
     SnapshotError::Failed(cause.to_string())
 }
 
 impl Session {
+    /// Whether it asks for a snapshot that was asked for before. The audit log has each once.
+    pub fn has_observed(&self, request: &Request) -> bool {
+        matches!(request, Request::Observe(source) if !lock(&self.observed).insert(json!(source).to_string()))
+    }
+
     pub(super) async fn observe(&self, source: SnapshotSource) -> Result<Captured, Refusal> {
         let observer = match source {
             SnapshotSource::Observer(observer) => *observer,

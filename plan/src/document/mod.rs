@@ -250,6 +250,10 @@ fn write_system(page: &mut Markdown, system: &System) {
             .filter(|group| **group != GroupSpec::default())
             .map(row),
     );
+    if let Some(snapshots) = &system.observe {
+        let row = |(name, how): (&String, _)| vec![name.clone(), keys(how)];
+        page.table(&["Snapshot", "Taken by"], snapshots.iter().map(row));
+    }
 }
 
 fn write_scenario(page: &mut Markdown, scenario: &Scenario, implied: Option<&str>) {

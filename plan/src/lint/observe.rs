@@ -142,6 +142,21 @@ impl<'a> Linter<'a> {
         if let Err(error) = self.catalogue.validate_tables(name, options, &observed) {
             self.option_error(at, error, "");
         }
+        let is_too_rare = |it: &&Observer| it.every >= Some(scene.scenario.load_duration());
+        if let Some(every) = system
+            .observe
+            .values()
+            .find(is_too_rare)
+            .and_then(|it| it.every)
+        {
+            let message =
+                format!("the load ends before a snapshot with `every: {every}` has a sample");
+            self.warn(
+                scene.at.key("duration").name(),
+                message,
+                "shorten `every`, or lengthen `duration`",
+            );
+        }
         if name != CheckerName::Antithesis.name() {
             return;
         }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::cause::replay_path;
 use super::{Cause, fault_label};
+use crate::reached::Reached;
 use crate::trial::TrialConclusion;
 use crate::words::count;
 use crate::{Discovered, JudgedTrial, PointCounts, ProblemKind, Share, Undecided};
@@ -20,7 +21,6 @@ const HARD_MAX_CAUSES: usize = 50;
 const MAX_RIVALS: u32 = 3;
 /// How many trials of one sort keep their files.
 const KEPT_OF_A_SORT: usize = 2;
-const MAX_ASSERTIONS: usize = 5000;
 const MAX_TIMELINE: usize = 240;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,9 +47,8 @@ pub struct ScenarioLedger {
     pub(super) undecided: Vec<Undecided>,
     /// The trials after which the system did not recover, of schedules whose replays did.
     pub(super) stray_hangs: u64,
-    /// Each assertion that some trial must reach, and whether one has.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(super) reached: BTreeMap<String, bool>,
+    #[serde(default, skip_serializing_if = "Reached::is_empty")]
+    pub(super) reached: Reached,
     /// Why it gets no more trials.
     pub gave_up: Option<String>,
 }
@@ -250,7 +249,7 @@ impl Cause {
 impl ScenarioLedger {
     fn add(&mut self, trial: &JudgedTrial) {
         self.trials += 1;
-        (trial.result.checks.iter()).for_each(|it| self.add_reached(&it.check.reached));
+        self.reached.add(trial);
         let planned = trial.behaviour().map_or(&[][..], |it| &it.scenario.faults);
         for fault in &trial.result.faults {
             let label = planned
@@ -278,14 +277,6 @@ impl ScenarioLedger {
         }
     }
 
-    fn add_reached(&mut self, reached: &BTreeMap<String, bool>) {
-        for (name, held) in reached {
-            if self.reached.len() < MAX_ASSERTIONS || self.reached.contains_key(name) {
-                *self.reached.entry(name.clone()).or_default() |= held;
-            }
-        }
-    }
-
     fn add_undecided(&mut self, new: Undecided) {
         let mut known = self.undecided.iter_mut();
         match known.find(|it| (it.verdict, it.blame) == (new.verdict, new.blame)) {
@@ -297,7 +288,7 @@ impl ScenarioLedger {
     fn join(&mut self, other: ScenarioLedger) {
         self.trials += other.trials;
         self.decided += other.decided;
-        self.add_reached(&other.reached);
+        self.reached.join(&other.reached);
         self.withstood += other.withstood;
         self.stray_hangs += other.stray_hangs;
         self.gave_up = self.gave_up.take().or(other.gave_up);

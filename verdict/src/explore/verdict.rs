@@ -13,7 +13,7 @@ use crate::coverage::confidence;
 use crate::findings::as_seen_in;
 use crate::reproduce::run_command;
 use crate::run::assemble;
-use crate::scenario::{never_reached, unjudged, why_unfinished};
+use crate::scenario::{unjudged, why_unfinished};
 use crate::trials::Trials;
 use crate::words::count;
 use crate::{
@@ -327,7 +327,7 @@ fn nothing_found(run: &RunRecord, scenario: &Scenario, own: &ScenarioLedger) -> 
             reason,
         );
     }
-    if let Some(short) = never_reached(own.reached.iter()) {
+    if let Some(short) = own.reached.shortfall() {
         return (short.verdict, Some(short.blame), short.reason);
     }
     let landed = sum(own.injections.values()).achieved;

@@ -10,6 +10,7 @@ use super::classify::{recovered, trouble};
 use super::follow_up::FollowUp;
 use super::retention::Retention;
 use super::timeline::{Stretches, Usage};
+use crate::reached::Reached;
 use crate::trial::{Origin, TrialConclusion};
 use crate::words::injection;
 use crate::{Caveat, Class, Classes, Incident, JudgedTrial, Owner, ProblemKind, Verdict};
@@ -39,6 +40,8 @@ pub struct SoakLedger {
     /// The rounds that were not whole, or not decided, or let a canary live.
     pub(super) unsound_rounds: u64,
     pub(super) first_unsound: Option<String>,
+    #[serde(default, skip_serializing_if = "Reached::is_empty")]
+    pub(super) reached: Reached,
     pub(super) gave_up: Option<String>,
     pub(super) follow_up: Option<FollowUp>,
     /// The classes and scenarios that have had their follow-up.
@@ -78,6 +81,7 @@ impl SoakLedger {
         self.injections += result.faults.len() as u64;
         self.landed += result.faults.iter().filter(|fault| fault.landed).count() as u64;
         self.operations += result.ops.total();
+        self.reached.add(round);
         self.timeline
             .add(round, trouble.is_some() && !is_control, usage);
         // Some checkers cannot decide without a fault, and a control only follows a break.

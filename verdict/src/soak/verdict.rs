@@ -133,6 +133,7 @@ fn objection(run: &RunRecord, ledger: &SoakLedger, of_kept: &RunResult) -> Optio
         .or_else(|| of_kept.findings.first().map(|found| found.symptom.clone()))
         .or_else(|| unfinished.then(|| format!("it has not run its time: {}", why_unfinished(run))))
         .or(unsound)
+        .or_else(|| Some(ledger.reached.shortfall()?.reason))
         .or_else(|| {
             ledger
                 .gave_up

@@ -111,6 +111,14 @@ impl Choice {
 
     fn entry(&self) -> Result<&'static Entry, Failure> {
         let model = self.model;
+        if model == Model::Custom && self.checker.is_none() && self.options.is_empty() {
+            let hint = "add `--option name=NAME --option never=QUERY` for an invariant, or another `--checker`";
+            return Err(Failure::bad_input(
+                "unknown-checker",
+                "the custom model has no checker that runs without options",
+            )
+            .hint(hint));
+        }
         let name = self.checker.as_deref().unwrap_or(model.default_checker());
         let fitting = || {
             CHECKERS
