@@ -38,13 +38,13 @@ pub use fault_type::FaultType;
 pub use model::Model;
 pub use need::Need;
 pub use observations::{
-    ClientRoute, CommandCheck, CommandOutcome, FaultRecord, Interval, LeaderSample, NodeChange,
-    NodeEvent, Observations, SentSignal, Timeline,
+    ClientRoute, CommandCheck, CommandOutcome, FaultRecord, LeaderSample, NodeChange, NodeEvent,
+    Observations, SentSignal, Timeline,
 };
 pub use op_type::{NameError, OpKind, OpType, OwnName};
-pub use operation::{NEVER, Nanos, Operation, Outcome, RequestTags, Tally};
+pub use operation::{Interval, NEVER, Nanos, Operation, Outcome, RequestTags, Tally};
 pub use options::{OptionError, Options, nearest, parse_options};
-pub use snapshot::{LogLine, Logs, Snapshot, SnapshotError, SnapshotTime};
-pub use table::{Table, TableFormat};
+pub use snapshot::{LogLine, Logs, Snapshot, SnapshotTime};
+pub use table::{SnapshotError, Table, TableFormat};
 pub use trigger::{NearEvent, TriggerMatch, TriggerRecord};
 pub use value::{Float, Value};

@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Evidence, FaultType, Logs, Nanos, Side, Snapshot, TriggerRecord};
+use crate::{Evidence, FaultType, Interval, Logs, Nanos, Side, Snapshot, TriggerRecord};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
@@ -41,12 +41,6 @@ pub enum Timeline {
     Lines,
     /// The file gives only an order. Its events count from zero.
     Events,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Interval {
-    pub from_ts: Nanos,
-    pub to_ts: Nanos,
 }
 
 /// One injection of one of a scenario's faults.

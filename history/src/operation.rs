@@ -13,6 +13,12 @@ pub type Nanos = i64;
 /// The completion time of an operation that never completed.
 pub const NEVER: Nanos = Nanos::MAX;
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Interval {
+    pub from_ts: Nanos,
+    pub to_ts: Nanos,
+}
+
 crate::named_enum! {
     /// What the client knows about an operation's effect.
     Outcome {

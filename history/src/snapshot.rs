@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Interval, Nanos, Table};
+use crate::{Interval, Nanos, SnapshotError, Table};
 
 /// One node's answer to one of the plan's `observe`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,19 +33,6 @@ pub enum SnapshotTime {
     BeforeLoad,
     DuringLoad(u32),
     AtEnd(u32),
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-#[serde(rename_all = "kebab-case")]
-#[non_exhaustive]
-pub enum SnapshotError {
-    /// The system gave no answer, or an error. Asking again may help.
-    #[error("failed: {0}")]
-    Failed(String),
-    #[error("is malformed: {0}")]
-    Malformed(String),
-    #[error("is over the limit of {0}")]
-    TooLarge(String),
 }
 
 impl SnapshotError {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use crate::SnapshotError::{self, Malformed, TooLarge};
+use self::SnapshotError::{Malformed, TooLarge};
 use crate::{Value, named_enum};
 
 /// Well within SQLite's own limit.
@@ -18,6 +18,20 @@ pub struct Table {
     pub columns: Vec<String>,
     /// A row may be shorter than `columns`. What it lacks is null.
     pub rows: Vec<Vec<Value>>,
+}
+
+/// Why there is no table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum SnapshotError {
+    /// The system gave no answer, or an error. Asking again may help.
+    #[error("failed: {0}")]
+    Failed(String),
+    #[error("is malformed: {0}")]
+    Malformed(String),
+    #[error("is over the limit of {0}")]
+    TooLarge(String),
 }
 
 named_enum! {

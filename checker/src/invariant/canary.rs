@@ -1,5 +1,7 @@
 //! Damages one row after another, in a copy, until the query notices.
 
+use std::ops::Range;
+
 use refute_history::{Operation, Outcome, Value};
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, params_from_iter};
@@ -12,9 +14,14 @@ use super::witness::show;
 use super::words::{constants, quoted};
 use crate::CanaryResult;
 
-/// A query may look at only some kinds of row, so rows are taken from all over the table.
-const ROWS_TRIED: i64 = 12;
-const MAX_ATTEMPTS: usize = 3_000;
+/// A query may look at only some kinds of row, so rows are taken from all over the table. Each of
+/// the first few gets every kind of damage before the others get any.
+const FIRST_ROWS: usize = 12;
+const MAX_ROWS: usize = 500;
+const MAX_ATTEMPTS: usize = 5_000;
+
+/// Steps of this share of a table spread evenly over it, however many there are.
+const GOLDEN_RATIO: f64 = 0.618_033_988_749_895;
 
 /// Of a column, and of the JSON in one cell.
 const MAX_VALUES: usize = 6;
@@ -96,19 +103,28 @@ fn damaged(judge: &Judge<'_>, query: &str) -> Result<CanaryResult, QueryError> {
     for target in targets.iter().filter(|_| judge.database.tables.len() > 1) {
         constants.extend(target.some_values(connection)?);
     }
-    let rows = || {
+    let rows = |places: Range<usize>| {
         let nth = |nth| {
             targets
                 .iter()
                 .filter_map(move |it| Some((it, *it.rows.get(nth)?)))
         };
-        (0..ROWS_TRIED as usize).flat_map(nth)
+        places.flat_map(nth)
     };
-    let whole_rows = rows().map(|(target, row)| Ok(target.drop_or_repeat(row)));
-    let cells = rows().map(|(target, row)| target.alterations(connection, row, &constants));
+    let batches = [0..FIRST_ROWS, FIRST_ROWS..MAX_ROWS]
+        .into_iter()
+        .flat_map(|places| {
+            let whole_rows =
+                rows(places.clone()).map(|(target, row)| Ok(target.drop_or_repeat(row)));
+            whole_rows.chain(
+                rows(places).map(|(target, row)| target.alterations(connection, row, &constants)),
+            )
+        });
     let mut attempts = 0;
-    for batch in whole_rows.chain(cells) {
-        let batch: Result<Vec<Damage>, QueryError> = batch;
+    for batch in batches {
+        if attempts == MAX_ATTEMPTS {
+            break;
+        }
         for damage in batch?.into_iter().take(MAX_ATTEMPTS - attempts) {
             attempts += 1;
             let copy = connection.unchecked_transaction()?;
@@ -196,15 +212,19 @@ impl<'a> Target<'a> {
                 "SELECT _rowid_ FROM {table} NOT INDEXED WHERE _rowid_ <= ? AND {condition} ORDER BY 1 DESC LIMIT 1"
             );
             let mut nearest = connection.prepare(&sql)?;
-            // Each twelfth of the table once, starting late in it, where the faults were.
-            for share in (1..=ROWS_TRIED).map(|nth| (nth * 7 + 1) % ROWS_TRIED + 1) {
-                let place = (last * share + ROWS_TRIED - 1) / ROWS_TRIED;
-                let row = nearest
-                    .query([place])?
-                    .next()?
-                    .map(|row| row.get(0))
-                    .transpose()?;
-                rows.extend(row.filter(|row: &i64| !rows.contains(row)));
+            let spread = (0..MAX_ROWS)
+                .map(|nth| last - ((nth as f64 * GOLDEN_RATIO).fract() * last as f64) as i64);
+            let mut lowest = 1;
+            for place in spread {
+                if place < lowest {
+                    continue;
+                }
+                match nearest.query([place])?.next()? {
+                    Some(row) => {
+                        rows.extend(Some(row.get::<_, i64>(0)?).filter(|it| !rows.contains(it)))
+                    }
+                    None => lowest = place + 1,
+                }
             }
             if !rows.is_empty() {
                 break;
@@ -290,6 +310,7 @@ impl<'a> Target<'a> {
                 alter(&place, "?", None, wrong_values(&own, constants));
                 continue;
             }
+            alter(&place, "?", None, vec![Sql::Null]);
             let leaves = format!(
                 "SELECT fullkey, atom FROM json_tree({cell}) WHERE type NOT IN ('array', 'object') LIMIT {}",
                 2 * MAX_VALUES

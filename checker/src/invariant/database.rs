@@ -17,10 +17,11 @@ pub(super) enum Undecided {
     Query(#[from] QueryError),
     #[error("its query: there is no column `{column}`; {known}")]
     NoColumn { column: String, known: String },
-    #[error("the snapshot `{name}` of {node} {error}")]
+    #[error("the snapshot `{name}` of {node}, taken {when}, {error}")]
     Snapshot {
         name: String,
         node: String,
+        when: &'static str,
         error: SnapshotError,
     },
     #[error("the snapshot `{0}` was not taken at the end")]
@@ -48,6 +49,11 @@ impl Undecided {
         let failed = |error: &SnapshotError| Undecided::Snapshot {
             name: snapshot.name.clone(),
             node: snapshot.node.clone(),
+            when: match snapshot.time {
+                SnapshotTime::BeforeLoad => "before the load",
+                SnapshotTime::DuringLoad(_) => "during the load",
+                SnapshotTime::AtEnd(_) => "at the end",
+            },
             error: error.clone(),
         };
         snapshot.table.as_ref().map(drop).map_err(failed)

@@ -176,20 +176,19 @@ impl<'a> Judge<'a> {
         (self.moments.iter().filter(|it| applies && is_sample(it))).collect()
     }
 
+    pub fn samples_checked(&self) -> usize {
+        self.samples().iter().filter(|it| it.is_whole()).count()
+    }
+
     /// A node that a fault has hit need not answer. Nothing else excuses a missing sample.
     fn require_samples(&self, samples: &[&Moment<'_>]) -> Result<(), Undecided> {
         let faults = self.subject.observations.faults.iter();
         let first_fault_ts = faults.filter_map(|it| Some(it.widest()?.from_ts)).min();
-        let has_one = samples.iter().any(|it| it.is_whole());
         let mut snapshots = samples.iter().flat_map(|it| &it.snapshots);
         snapshots.try_for_each(|snapshot| {
             let may_be_hit = first_fault_ts.is_some_and(|ts| ts <= snapshot.taken.to_ts);
             match snapshot.table {
-                Err(SnapshotError::Failed(_) | SnapshotError::Malformed(_))
-                    if has_one && may_be_hit =>
-                {
-                    Ok(())
-                }
+                Err(SnapshotError::Failed(_) | SnapshotError::Malformed(_)) if may_be_hit => Ok(()),
                 _ => Undecided::unless_taken(snapshot),
             }
         })

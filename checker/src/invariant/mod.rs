@@ -179,13 +179,15 @@ fn refusal(key: &str, error: &QueryError, available: &[Schema], used: &[Schema])
 
 impl Checker for Invariant {
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
-        let decided = Judge::new(self, subject, None, budget).and_then(|judge| judge.decide());
-        Ok(match decided {
-            Ok(breach) => Check::of(Vec::from_iter(
-                breach.map(|it| witness::anomaly(self, subject, &it)),
-            )),
-            Err(why) => Check::unknown(format!("`{}`: {why}", self.name)),
-        })
+        let checked = Judge::new(self, subject, None, budget).and_then(|judge| {
+            let anomaly = (judge.decide()?).map(|it| witness::anomaly(self, subject, &it));
+            let check = Check::of(Vec::from_iter(anomaly));
+            Ok(match judge.samples_checked() {
+                0 => check,
+                samples => check.measuring("samples", samples as f64),
+            })
+        });
+        Ok(checked.unwrap_or_else(|why| Check::unknown(format!("`{}`: {why}", self.name))))
     }
 
     /// The query is the claim itself, so it can only be asked again, of a new copy of the records.

@@ -182,6 +182,8 @@ fn samples_count_for_a_query_of_one_snapshot() {
         let mut faulted = sampled(sample);
         faulted.observations.faults.push(fault(50, 150));
         assert!(faulted.says("invariant", never(TWICE)).starts_with(says));
+        faulted.observations.snapshots.remove(0);
+        assert!(faulted.says("invariant", never(TWICE)).starts_with(says));
     }
 }
 
@@ -314,6 +316,18 @@ fn the_canary_finds_what_the_query_would_notice() {
     ] {
         assert!(!trial.canary(never(blind)).caught, "{blind}");
     }
+    assert!(
+        trial
+            .canary(never(
+                "SELECT op_id FROM ops WHERE outcome = 'ok' AND output IS NULL"
+            ))
+            .caught
+    );
+    let many = orders(1..=200).charged(&[&json!(Vec::from_iter(1..=200)).to_string()]);
+    assert!(
+        many.canary(never(&format!("{UNCHARGED} AND op_id = 101")))
+            .caught
+    );
     // The order 2 is not charged, and the null hides that.
     assert!(
         !orders([1, 2])

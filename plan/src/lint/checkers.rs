@@ -223,8 +223,10 @@ impl Linter<'_> {
             "for this claim and model, `checkers` may name {}",
             names(&fitting)
         );
-        // A team's own program fits everything, but has yet to be written.
-        let has_built_in = fitting.iter().any(|checker| !checker.anomalies.is_empty());
+        // A team's own program, query or assertion fits everything, but has yet to be written.
+        let has_built_in = fitting
+            .iter()
+            .any(|checker| checker.categories != Category::ALL);
         match has_built_in || others.is_empty() {
             true => advice,
             false => format!("{advice}, and with another model {}", names(&others)),
