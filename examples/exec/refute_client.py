@@ -61,7 +61,14 @@ _Function = TypeVar("_Function", bound=Callable[[Op], object])
 _BUGS = (NameError, ImportError, SyntaxError, NotImplementedError)
 
 # A garbled reply can cause these, but not every time while other operations work.
-_LIKELY_BUGS = (TypeError, AttributeError, LookupError, ValueError, ArithmeticError, AssertionError)
+_LIKELY_BUGS = (
+    TypeError,
+    AttributeError,
+    LookupError,
+    ValueError,
+    ArithmeticError,
+    AssertionError,
+)
 _MAX_LIKELY_BUGS = 5
 
 _functions: dict[str, Callable[[Op], object]] = {}
@@ -142,7 +149,10 @@ def _is_bug(name: str, error: Exception) -> bool:
     if (name, type(error)) not in _logged:
         _logged.add((name, type(error)))
         place = traceback.extract_tb(error.__traceback__)[-1]
-        print(f"{name}: {_describe(error)}, at {place.filename}:{place.lineno}", file=sys.stderr)
+        print(
+            f"{name}: {_describe(error)}, at {place.filename}:{place.lineno}",
+            file=sys.stderr,
+        )
     if name in _worked or not isinstance(error, _LIKELY_BUGS):
         return False
     _suspects.add(name)
@@ -150,4 +160,6 @@ def _is_bug(name: str, error: Exception) -> bool:
 
 
 def _describe(error: Exception) -> str:
-    return str(error) if isinstance(error, Unknown) else f"{type(error).__name__}: {error}"
+    return (
+        str(error) if isinstance(error, Unknown) else f"{type(error).__name__}: {error}"
+    )

@@ -363,9 +363,13 @@ fn a_listed_target_gets_its_faults_but_no_command_and_no_key_of_its_hosts() {
 
     let borrowing = "model: register, \
         workload: { driver: redis, options: { tls: { cert_env: CERT, key_env: KEY } } }";
+    let generating = "model: custom, checkers: [invariant: { name: n, never: SELECT 1 FROM ops }], \
+        workload: { driver: postgres, generator: 'true', operations: { a: {} }, \
+        options: { statements: { a: SELECT 1 } } }";
     for (scenario, what) in [
         ("command: 'true'", "a command"),
         (borrowing, "a file of this host's"),
+        (generating, "a workload's `generator`"),
     ] {
         let reason = run(scenario).exited(3).json()["scenarios"][0]["reason"].to_string();
         assert_has(&reason, &format!("policy refuses {what}"));

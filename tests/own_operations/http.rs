@@ -8,6 +8,7 @@ use super::{
     add, blames_the_harness, histories, named, ordering, plan, request, run, sandbox, shop,
 };
 use crate::support::require_programs;
+use crate::support::toy::with;
 
 const PLENTY: u32 = 1_000_000;
 
@@ -132,6 +133,22 @@ fn a_shop_that_has_sold_out_neither_passes_nor_is_blamed() {
     let pause = json!({"type": "pause", "target": "worker", "at": "500ms", "for": "200ms"});
     let sandbox = sandbox(&plan(shop(3), workload, json!({"faults": [pause]})));
     blames_the_harness(&sandbox, "the last was refused");
+}
+
+#[test]
+fn a_final_read_that_is_refused_gives_no_pass() {
+    if !require_programs(&["python3"]) {
+        return;
+    }
+    let mut workload = ordering(json!({}));
+    let list = json!({"kind": "read", "final": true, "weight": 0});
+    let refused = with(
+        request("GET", "/nowhere"),
+        json!({"status": {"404": "fail"}}),
+    );
+    add(&mut workload, "list", list, refused);
+    let sandbox = sandbox(&plan(shop(PLENTY), workload, json!({"duration": "300ms"})));
+    blames_the_harness(&sandbox, "make a reply that finds nothing `ok`");
 }
 
 #[test]

@@ -68,6 +68,8 @@ fn same_system(plan: &Plan, one: &Scenario, other: &Scenario) -> bool {
 fn same_clients(one: &Scenario, other: &Scenario) -> bool {
     let workloads = one.workload.as_ref().zip(other.workload.as_ref());
     one.model == other.model
-        && workloads
-            .is_some_and(|(a, b)| (&a.driver, &a.options, &a.to) == (&b.driver, &b.options, &b.to))
+        && workloads.is_some_and(|(a, b)| {
+            (&a.driver, &a.options, &a.to, &a.generator)
+                == (&b.driver, &b.options, &b.to, &b.generator)
+        })
 }

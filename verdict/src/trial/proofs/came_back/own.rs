@@ -31,17 +31,33 @@ pub(super) fn unanswered_final(facts: &Facts<'_>) -> Option<Gap> {
         "the final `{}` on {node} never succeeded{error}",
         op.op_type
     );
-    let has_served = |it: &Operation| it.is_ok() && it.op_type == op.op_type && is_on(it, node);
-    match facts.ops.iter().any(has_served) {
+    let of_its_kind = |it: &&Operation| it.op_type == op.op_type && is_on(it, node);
+    // The node serves again, and may rightly have nothing for this input, as after a `delete`.
+    if finals().filter(of_its_kind).any(Operation::was_answered) {
+        return of_harness(format!(
+            "{reason}; make a reply that finds nothing `ok`, as `status: {{404: empty}}` does, and \
+             let an invariant judge it"
+        ));
+    }
+    match facts.ops.iter().filter(of_its_kind).any(Operation::is_ok) {
         true => of_system(reason),
         false => of_harness(format!("{reason}, nor did any before")),
     }
 }
 
-/// Without `workload.to`, a worker or a database gets clients too.
+/// Why a node's silence after the last heal is not its own fault. Without `workload.to`, a worker
+/// or a database gets clients too.
 pub(super) fn never_answered(facts: &Facts<'_>, node: &str) -> Option<Gap> {
     let asked = || facts.ops.iter().filter(|op| is_on(op, node));
-    if !is_custom(facts) || asked().any(Operation::was_answered) {
+    if !is_custom(facts) {
+        return None;
+    }
+    if !asked().any(|op| Some(op.invoke_ts) >= facts.healed_ts) {
+        return of_harness(format!(
+            "no request went to {node} after the last heal; lengthen the load, or add a `final` read"
+        ));
+    }
+    if asked().any(Operation::was_answered) {
         return None;
     }
     of_harness(format!(
