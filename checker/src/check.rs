@@ -6,7 +6,7 @@ use refute_history::{Model, Nanos, Observations, Operation, named_enum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Budget, CanaryResult};
+use crate::Budget;
 
 /// One history, whole: failed and unknown operations included, in no promised order.
 #[derive(Clone, Copy, Debug)]
@@ -167,6 +167,13 @@ pub struct Canary {
     pub ops: Vec<(usize, Operation)>,
     /// A replacement, for the checkers that read these rather than operations.
     pub observations: Option<Observations>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct CanaryResult {
+    pub caught: bool,
+    /// What was planted, or why nothing could be.
+    pub description: String,
 }
 
 /// An operation whose input or output does not have the shape that its model requires.

@@ -1,10 +1,8 @@
 //! The steps around a checker that keep it honest: the verifier and the canary.
 
 use refute_history::{Nanos, Operation};
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
 
-use crate::{Budget, Check, Checker, Decision, Malformed, Subject};
+use crate::{Budget, CanaryResult, Check, Checker, Decision, Malformed, Subject};
 
 /// Checks a history, and has every witness verified.
 pub fn examine(
@@ -18,13 +16,6 @@ pub fn examine(
     }
     checker.verify_all(subject, &mut check.anomalies, budget);
     Ok(check)
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct CanaryResult {
-    pub caught: bool,
-    /// What was planted, or why nothing could be.
-    pub description: String,
 }
 
 /// Shows whether the checker could have caught an error after `after_ts` in this very history.

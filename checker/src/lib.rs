@@ -21,12 +21,13 @@ pub mod wording;
 pub use budget::Budget;
 pub use catalogue::{CHECKERS, find};
 pub use check::{
-    Anomaly, Canary, Check, Checker, Decision, Edge, Malformed, Measure, Subject, Verification,
+    Anomaly, Canary, CanaryResult, Check, Checker, Decision, Edge, Malformed, Measure, Subject,
+    Verification,
 };
 #[doc(hidden)]
 pub use data::final_reads::{FinalReads, Progress};
 pub use entry::Entry;
-pub use examine::{CanaryResult, examine, try_canary};
+pub use examine::{examine, try_canary};
 #[doc(hidden)]
 pub use invariant::Invariant;
 pub use refute_history::Need;

@@ -1,7 +1,6 @@
 //! What an operation asks for: one of the models' operations, or one that a plan has named.
 
 use std::borrow::Cow;
-use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{PoisonError, RwLock};
@@ -25,10 +24,10 @@ macro_rules! op_types {
             /// Those of the built-in models.
             pub const ALL: &'static [OpType] = &[$(OpType::$variant),+];
 
-            pub fn name(self) -> &'static str {
+            pub const fn name(self) -> &'static str {
                 match self {
                     $(OpType::$variant => $name,)+
-                    OpType::Own(name, _) => name.as_str(),
+                    OpType::Own(name, _) => *name.0,
                 }
             }
 
@@ -75,20 +74,14 @@ crate::named_enum! {
     }
 }
 
-/// The name of an operation of one's own, as an index, because a history holds millions of them.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct OwnName(u16);
+/// The name of an operation of one's own, as a thin pointer, because a history holds millions of them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct OwnName(&'static &'static str);
 
 /// Every own name that this process has met. None is ever removed.
-struct Names {
-    by_index: Vec<&'static str>,
-    by_text: BTreeMap<&'static str, OwnName>,
-}
+static NAMES: RwLock<BTreeMap<&'static str, OwnName>> = RwLock::new(BTreeMap::new());
 
-static NAMES: RwLock<Names> = RwLock::new(Names {
-    by_index: Vec::new(),
-    by_text: BTreeMap::new(),
-});
+const MAX_NAMES: usize = 65_536;
 
 /// Each reads as a message and a hint, joined by a semicolon.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -105,7 +98,7 @@ pub enum NameError {
 impl OwnName {
     fn new(name: &str) -> Result<OwnName, NameError> {
         let names = NAMES.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = names.by_text.get(name) {
+        if let Some(known) = names.get(name) {
             return Ok(*known);
         }
         drop(names);
@@ -118,41 +111,20 @@ impl OwnName {
             return Err(NameError::Invalid(crate::text::harmless(shown)));
         }
         let mut names = NAMES.write().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = names.by_text.get(name) {
+        if let Some(known) = names.get(name) {
             return Ok(*known);
         }
-        let index = u16::try_from(names.by_index.len()).map_err(|_| NameError::TooMany)?;
-        let name: &'static str = String::leak(name.to_owned());
-        names.by_index.push(name);
-        names.by_text.insert(name, OwnName(index));
-        Ok(OwnName(index))
-    }
-
-    fn as_str(self) -> &'static str {
-        let names = NAMES.read().unwrap_or_else(PoisonError::into_inner);
-        names.by_index[usize::from(self.0)]
-    }
-}
-
-/// By text, since the indices depend on which name the process met first.
-impl Ord for OwnName {
-    fn cmp(&self, other: &OwnName) -> Ordering {
-        match self == other {
-            true => Ordering::Equal,
-            false => self.as_str().cmp(other.as_str()),
+        if names.len() == MAX_NAMES {
+            return Err(NameError::TooMany);
         }
-    }
-}
-
-impl PartialOrd for OwnName {
-    fn partial_cmp(&self, other: &OwnName) -> Option<Ordering> {
-        Some(self.cmp(other))
+        let name: &'static str = String::leak(name.to_owned());
+        Ok(*(names.entry(name)).or_insert(OwnName(Box::leak(Box::new(name)))))
     }
 }
 
 impl fmt::Debug for OwnName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self.as_str(), f)
+        fmt::Debug::fmt(self.0, f)
     }
 }
 

@@ -103,6 +103,15 @@ impl Table {
                 "it is `null`; a table with no rows is `[]`".to_owned(),
             )),
             Some(Json::Array(rows)) => Table::of_rows(rows),
+            Some(Json::Object(fields))
+                if fields.len() == 1 && fields.values().all(Json::is_array) =>
+            {
+                Table::of_documents(fields.into_iter().map(|it| it.1).collect(), None)
+            }
+            // A query of `value` would see the whole list as one cell.
+            Some(row) if row[Table::VALUE].is_array() => Err(Malformed(format!(
+                "its rows are inside an object; add `select: {pointer}/value`"
+            ))),
             Some(row) => Table::of_rows(vec![row]),
         }
     }
@@ -120,6 +129,15 @@ impl Table {
                     Some(place) => place,
                     None => table.add_column(name)?,
                 };
+                if value
+                    .as_f64()
+                    .is_some_and(|it| !value.is_i64() && it.abs() >= i64::MAX as f64)
+                {
+                    let told = format!(
+                        "{value} has too many digits to tell from its neighbours; send it as text"
+                    );
+                    return Err(Malformed(told));
+                }
                 cells.resize(cells.len().max(place + 1), Value::Null);
                 cells[place] = Value::deserialize(value).map_err(malformed)?;
             }
@@ -220,6 +238,7 @@ mod tests {
         for (text, table) in [
             ("[1, 2]", json!([["value"], [[1], [2]]])),
             ("1\n2\n", json!([["value"], [[1], [2]]])),
+            (r#"{"value": [1, 2]}"#, json!([["value"], [[1], [2]]])),
             ("[]", json!([[], []])),
             (r#"{"a": 1}"#, json!([["a"], [[1]]])),
             (
@@ -253,6 +272,8 @@ mod tests {
             "<html>\n<body>502</body>\n</html>",
             "sorry, try again",
             "Unauthorized\n",
+            "[12345678901234567890123]",
+            r#"{"count": 1, "value": [1]}"#,
             "a,b\n1\n",
             "a,A\n1,2\n",
             "\0",

@@ -151,6 +151,10 @@ pub async fn by_sql(
 fn value(sql_type: &Type, text: &str) -> Value {
     match *sql_type {
         Type::BOOL => Value::Bool(text == "t"),
+        // A whole number beyond 64 bits would be rounded.
+        Type::NUMERIC if !text.contains('.') => {
+            text.parse().map_or_else(|_| text.into(), Value::Int)
+        }
         Type::INT2
         | Type::INT4
         | Type::INT8

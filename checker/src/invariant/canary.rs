@@ -340,10 +340,10 @@ fn is_nested(text: &str) -> bool {
 /// Values of the cell's own type, since SQLite puts any text above any number.
 fn wrong_values(own: &Sql, constants: &[Sql]) -> Vec<Sql> {
     let mut all = match own {
-        Sql::Integer(n) => [-1, HUGE, -HUGE, n.saturating_add(1)]
+        Sql::Integer(n) => [-1, 0, HUGE, -HUGE, n.saturating_add(1)]
             .map(Sql::Integer)
             .into(),
-        Sql::Real(n) => [-1.0, HUGE as f64, -HUGE as f64, n + 1.0]
+        Sql::Real(n) => [-1.0, 0.0, HUGE as f64, -HUGE as f64, n + 1.0]
             .map(Sql::Real)
             .into(),
         Sql::Text(text) => vec![Sql::Text(format!("{text}?"))],

@@ -2,6 +2,7 @@
 
 use refute_history::{NEVER, Operation, Snapshot, SnapshotTime, Value};
 use rusqlite::types::{Assign, ToSql, ValueRef};
+use rustc_hash::FxHashMap;
 
 use super::sandbox::{QueryError, Sandbox};
 use super::schema::{NODE, OPS, SAMPLE, Schema, Source, TS};
@@ -216,11 +217,19 @@ pub(super) fn load_snapshots(
 /// With one, `17` and `'17'` are equal, whichever of them the snapshot and the history have.
 fn affinity<'a>(values: impl Iterator<Item = &'a Value>) -> &'static str {
     let (mut has_number, mut has_text, mut has_numeral) = (false, false, false);
+    let mut fractions = FxHashMap::default();
+    // As numbers, the versions `1.1` and `1.10` would be one.
+    let mut stays_distinct = |text: &'a str| match text.parse::<f64>() {
+        Ok(number) if text.parse::<i64>().is_err() => {
+            *fractions.entry(number.to_bits()).or_insert(text) == text
+        }
+        _ => true,
+    };
     for value in values {
         match value {
             Value::Null => {}
             Value::Bool(_) | Value::Int(_) | Value::Float(_) => has_number = true,
-            Value::Text(text) if is_numeral(text) => has_numeral = true,
+            Value::Text(text) if is_numeral(text) && stays_distinct(text) => has_numeral = true,
             _ => has_text = true,
         }
     }

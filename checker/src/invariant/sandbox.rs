@@ -219,7 +219,7 @@ impl Sandbox {
     /// The rows whose hashes `wanted` takes.
     pub fn rows(&self, sql: &str, wanted: impl Fn(u64) -> bool) -> Result<Rows, QueryError> {
         self.with_statement(Author::Query, sql, |statement| {
-            let names = statement.column_names().into_iter();
+            let names = statement.column_names();
             let mut found = Rows {
                 columns: names.map(str::to_owned).collect(),
                 ..Rows::default()

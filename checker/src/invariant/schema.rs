@@ -167,11 +167,11 @@ pub(super) fn resolve(
             }
             QueryError::NoColumn(name) => {
                 let name = last_part(name);
-                let open = used.iter_mut().find(|it| it.is_open && !it.has(&name));
-                open.map(|schema| {
+                let mut open = used.iter_mut().find(|it| it.is_open && !it.has(&name));
+                if let Some(schema) = &mut open {
                     schema.columns.push(name);
-                    schema
-                })
+                }
+                open
             }
             _ => None,
         };

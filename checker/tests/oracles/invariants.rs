@@ -130,6 +130,8 @@ fn queries_agree_with_sets_however_the_numbers_are_written() {
         ),
         "valid"
     );
+    let versions = orders([1]).charged(&[r#"["1.1", "1.10"]"#]);
+    assert_eq!(versions.says("invariant", never(TWICE)), "valid");
     let lookalikes = orders([1]).charged(&["value\n7\n007\n7e0"]);
     assert_eq!(lookalikes.says("invariant", never(TWICE)), "valid");
 }
@@ -282,6 +284,7 @@ fn the_canary_finds_what_the_query_would_notice() {
             "SELECT * FROM orders WHERE state = 'pending'",
             "to 'pending'",
         ),
+        ("SELECT * FROM orders WHERE NOT ref", "to 0"),
         ("SELECT * FROM orders WHERE state IS NULL", "to null"),
         ("SELECT * FROM orders WHERE tags ->> 'n' > 50", "'$.n'"),
         (

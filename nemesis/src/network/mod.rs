@@ -97,7 +97,8 @@ impl Family for Network {
     ) -> Result<Option<Arc<dyn Preparation>>> {
         let shapes = shapes(faults);
         Ok(Some(Arc::new(Link {
-            has_queue: !shapes.is_empty(),
+            has_queue: !shapes.is_empty()
+                || faults.iter().any(|it| matches!(it, FaultKind::Dns(_))),
             whole_packets: shapes.into_iter().any(needs_whole_packets),
             ..Link::default()
         })))

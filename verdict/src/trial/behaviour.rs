@@ -41,7 +41,8 @@ impl Behaviour {
                 .filter_map(|error| Trigger::for_line(error)?.log)
                 .collect(),
             reached: (facts.checks.iter().flat_map(|it| &it.result.check.reached))
-                .filter_map(|(name, held)| held.then(|| name.clone()))
+                .filter(|(_, held)| **held)
+                .map(|(name, _)| name.clone())
                 .collect(),
             op_types: load().map(|op| op.op_type).collect(),
             has_several_keys: (keys.next()).is_some_and(|first| keys.any(|key| key != first)),

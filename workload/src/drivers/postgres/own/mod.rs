@@ -170,7 +170,11 @@ impl Transaction {
 
     /// Once a statement has worked, the same error is the system's: a crash may have taken its table.
     fn blame(&self, request: &Request, error: &Error) -> OpError {
-        let sorted = sort(error);
+        let sorted = match (sort(error), error.code()) {
+            // Row-level security refuses some rows, and lets others in.
+            (refused, Some(&SqlState::INSUFFICIENT_PRIVILEGE)) => OpError::fail(refused.message()),
+            (sorted, _) => sorted,
+        };
         let Some(code) = error.code().filter(|code| is_mistake(code, request)) else {
             return sorted;
         };
