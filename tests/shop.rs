@@ -23,12 +23,18 @@ fn anomalies(scenario: &Value) -> Vec<&str> {
     types
 }
 
+pub fn lost_reply_scenario(result: &Value) -> Value {
+    let mut scenarios = result["scenarios"].as_array().unwrap().iter();
+    let found = scenarios.find(|it| it["name"] == "a-reply-is-lost");
+    found.unwrap().clone()
+}
+
 fn after_a_lost_reply(bug: &str, exit_code: i32) -> Value {
     let plan = repository().join("examples/shop/plan.yaml");
     let bug = format!("--set=bug={bug}");
     let mut run = vec!["run", plan.to_str().unwrap(), "--json", "--tier=smoke"];
     run.extend(["--scenario=a-reply-is-lost", &bug]);
-    Sandbox::new().refute(&run).exited(exit_code).json()["scenarios"][0].take()
+    lost_reply_scenario(&Sandbox::new().refute(&run).exited(exit_code).json())
 }
 
 #[test]

@@ -3,12 +3,12 @@
 use std::process::Command;
 
 use super::{Yard, compose, docker, output};
+use crate::shop::{can_run, lost_reply_scenario};
 use crate::support::repository;
 
 #[test]
 fn the_shop_survives_a_lost_reply_between_containers() {
-    let (Some(yard), Some(compose), true) = (Yard::needing(&[]), compose(), crate::shop::can_run())
-    else {
+    let (Some(yard), Some(compose), true) = (Yard::needing(&[]), compose(), can_run()) else {
         return;
     };
     let example = repository().join("examples/shop");
@@ -21,7 +21,7 @@ fn the_shop_survives_a_lost_reply_between_containers() {
     let mut run = vec!["run", "on-docker.yaml", "--json", "--tier=smoke"];
     run.extend(["--scenario=a-reply-is-lost", &set]);
     let result = yard.sandbox.refute(&run).exited(0).json();
-    let scenario = &result["scenarios"][0];
+    let scenario = lost_reply_scenario(&result);
     assert_eq!(scenario["verdict"], "PASS-smoke");
     assert_eq!(scenario["trials"][0]["faults"][0]["landed"], true);
     let named = format!("--filter=name={}", yard.name);
