@@ -119,3 +119,30 @@ fn killing_the_agent_heals_by_its_journal() {
     assert_refused(finish(refute), "agent");
     struck.await_healing();
 }
+
+#[test]
+fn a_killed_agents_proxy_lets_connections_by_and_its_table_goes() {
+    let Some(yard) = Yard::with(&["redis-server", "redis-cli"]) else {
+        return;
+    };
+    yard.start("db", "", super::REDIS);
+    let is_answered = || {
+        let ping = yard
+            .in_network_of("db")
+            .args(["redis-cli", "ping"])
+            .output();
+        ping.unwrap().stdout.starts_with(b"PONG")
+    };
+    wait_until("Redis answers", is_answered);
+    let refute = yard.spawn(
+        "select: { container: YARD-db }",
+        "command: sleep 100, duration: 100s,
+         faults: [{ type: drop-reply, ports: [6379], at: 100ms, for: 90s }]",
+    );
+    wait_until("replies are dropped", || !is_answered());
+    assert!(yard.rules_of("db").contains("refute_"));
+    kill(agent_of(&refute), Signal::SIGKILL).unwrap();
+    assert_refused(finish(refute), "agent");
+    assert!(is_answered());
+    wait_until("the table is gone", || yard.rules_of("db").is_empty());
+}

@@ -55,7 +55,9 @@ def serve() -> None:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(f"{HERE}/cert.pem", f"{HERE}/key.pem")
         secure = Server(("::", TLS), Handler)
-        secure.socket = context.wrap_socket(secure.socket, True, do_handshake_on_connect=False)
+        secure.socket = context.wrap_socket(
+            secure.socket, True, do_handshake_on_connect=False
+        )
         threading.Thread(target=secure.serve_forever).start()
     Server(("::", PLAIN), Handler).serve_forever()
 
@@ -67,21 +69,27 @@ def call(address: str, port: int, path: str) -> None:
     if "old" in path:
         context.maximum_version = ssl.TLSVersion.TLSv1_2
     secure = http.client.HTTPSConnection(address, port, timeout=5, context=context)
-    connection = secure if port == TLS else http.client.HTTPConnection(address, port, timeout=5)
+    connection = (
+        secure if port == TLS else http.client.HTTPConnection(address, port, timeout=5)
+    )
     for number in itertools.count():
         began = time.monotonic()
         try:
             connection.request("POST", f"{path}?n={number}", str(number).encode())
             answer = connection.getresponse()
             is_own = answer.read() == str(number).encode()
-            outcome = str(answer.status) if is_own or answer.status != 201 else "mixed-up"
+            outcome = (
+                str(answer.status) if is_own or answer.status != 201 else "mixed-up"
+            )
         except ConnectionRefusedError:
             outcome = "refused"
         except (OSError, http.client.HTTPException):
             outcome = "broken"
         if not outcome.isdigit():
             connection.close()
-        log(f"called {path} {number} {outcome} {int((time.monotonic() - began) * 1000)}")
+        log(
+            f"called {path} {number} {outcome} {int((time.monotonic() - began) * 1000)}"
+        )
         time.sleep(0.03)
 
 
@@ -89,4 +97,6 @@ if __name__ == "__main__":
     if sys.argv[1] == "serve":
         serve()
     for each in sys.argv[4:]:
-        threading.Thread(target=call, args=(sys.argv[2], int(sys.argv[3]), each)).start()
+        threading.Thread(
+            target=call, args=(sys.argv[2], int(sys.argv[3]), each)
+        ).start()

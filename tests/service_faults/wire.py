@@ -21,7 +21,11 @@ Steps = list[tuple[str, bytes]]
 IN_STEP: Steps = [("CALLER", HIT), ("SERVER", FALSE)]
 CONVERSATIONS: dict[str, Steps] = {
     "keep-alive": [("caller", GET), ("server", OK)] * 3 + IN_STEP,
-    "pipelining": [("CALLER", GET + HIT + GET), *[("only-read", GET), ("only-send", OK)] * 2, ("SERVER", OK + FALSE + OK)],
+    "pipelining": [
+        ("CALLER", GET + HIT + GET),
+        *[("only-read", GET), ("only-send", OK)] * 2,
+        ("SERVER", OK + FALSE + OK),
+    ],
     "chunks": [
         ("caller", b"POST /a HTTP/1.1\r\n" + CHUNKED + b"3;x\r\nabc\r\n"),
         ("caller", b"0\r\nSum: 1\r\n\r\n"),
@@ -37,7 +41,12 @@ CONVERSATIONS: dict[str, Steps] = {
         ("server", b"HTTP/1.1 204 No Content\r\n\r\n"),
         *IN_STEP,
     ],
-    "early-answer": [("caller", EXPECT), ("server", OK), ("caller", GET), ("server", OK)],
+    "early-answer": [
+        ("caller", EXPECT),
+        ("server", OK),
+        ("caller", GET),
+        ("server", OK),
+    ],
     "upgrade": [
         ("caller", b"GET /a HTTP/1.1\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n"),
         ("server", b"HTTP/1.1 101 Switching\r\n\r\nhello"),
@@ -45,14 +54,29 @@ CONVERSATIONS: dict[str, Steps] = {
         ("server", b"\0"),
     ],
     "half-close": [("caller", GET), ("caller", b""), ("server", OK), ("server", b"")],
-    "server-closes-first": [("server", b""), ("caller", b"\1last words"), ("caller", b"")],
-    "no-length": [("caller", GET), ("server", b"HTTP/1.0 200 OK\r\n\r\n" + LARGE), ("server", b"")],
+    "server-closes-first": [
+        ("server", b""),
+        ("caller", b"\1last words"),
+        ("caller", b""),
+    ],
+    "no-length": [
+        ("caller", GET),
+        ("server", b"HTTP/1.0 200 OK\r\n\r\n" + LARGE),
+        ("server", b""),
+    ],
     "large": [
-        ("caller", b"PUT /a HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(LARGE) + LARGE),
+        (
+            "caller",
+            b"PUT /a HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % len(LARGE) + LARGE,
+        ),
         ("server", OK),
         *IN_STEP,
     ],
-    "server-first": [("server", b"220 hello\r\n"), ("caller", b"EHLO"), ("server", b"250\r\n")],
+    "server-first": [
+        ("server", b"220 hello\r\n"),
+        ("caller", b"EHLO"),
+        ("server", b"250\r\n"),
+    ],
     "no-line-end": [("caller", b"PING"), ("server", b"PONG")],
     "binary": [("caller", b"\x16\x03\x01\0\1\1"), ("server", LARGE), ("caller", LARGE)],
 }
@@ -62,7 +86,9 @@ def converse(own: str, connection: socket.socket, steps: Steps) -> None:
     connection.settimeout(10)
     incoming = connection.makefile("rb")
     for sender, data in steps:
-        if (sender.isupper() and own == "server") or ("only" in sender and own == "caller"):
+        if (sender.isupper() and own == "server") or (
+            "only" in sender and own == "caller"
+        ):
             continue
         if sender.lower() not in (own, "only-send"):
             if incoming.read(len(data) or 1) != data:

@@ -1,5 +1,6 @@
 //! The TCP connections that a node already has: whom they lead to, and aborting them.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
 
@@ -14,10 +15,11 @@ const SOCK_DIAG_BY_FAMILY: u16 = 20;
 const SOCK_DESTROY: u16 = 21;
 const SOCKET_ID_LENGTH: usize = 48;
 const ESTABLISHED: u32 = 1 << 1;
+const LISTENING: u32 = 1 << 10;
 /// FIN-WAIT-1, FIN-WAIT-2, TIME-WAIT and CLOSE-WAIT.
 const CLOSING: u32 = 1 << 4 | 1 << 5 | 1 << 6 | 1 << 8;
 
-/// A connection with another host.
+/// A TCP socket.
 struct Connection {
     family: i32,
     id: Vec<u8>,
@@ -30,7 +32,7 @@ fn request(family: i32, kind: u16, flags: u16, states: u32, id: &[u8]) -> Vec<u8
     netlink::message(kind, flags, &body)
 }
 
-fn selected(socket: &Netlink, selection: &Selection, states: u32) -> io::Result<Vec<Connection>> {
+fn in_states(socket: &Netlink, states: u32) -> io::Result<Vec<Connection>> {
     let mut all = Vec::new();
     for family in [libc::AF_INET, libc::AF_INET6] {
         let list = request(
@@ -51,6 +53,11 @@ fn selected(socket: &Netlink, selection: &Selection, states: u32) -> io::Result<
             })
         }));
     }
+    Ok(all)
+}
+
+fn selected(socket: &Netlink, selection: &Selection, states: u32) -> io::Result<Vec<Connection>> {
+    let mut all = in_states(socket, states)?;
     all.retain(|&Connection { local, remote, .. }| {
         let is_within_node = remote.ip() == local.ip() || remote.ip().is_loopback();
         !is_within_node
@@ -72,8 +79,25 @@ pub(super) fn remote_ends(selection: &Selection) -> io::Result<Vec<SocketAddr>> 
 /// too, and counts them.
 pub(super) fn abort(selection: &Selection) -> io::Result<u64> {
     let socket = Netlink::open(SockProtocol::NetlinkSockDiag)?;
+    destroy(&socket, selected(&socket, selection, ESTABLISHED)?)
+}
+
+/// Aborts those that were accepted on these ports, whoever made them.
+pub(super) fn abort_accepted(ports: &[u16]) -> io::Result<u64> {
+    let socket = Netlink::open(SockProtocol::NetlinkSockDiag)?;
+    let mut accepted = in_states(&socket, ESTABLISHED)?;
+    accepted.retain(|it| ports.contains(&it.local.port()));
+    destroy(&socket, accepted)
+}
+
+pub(super) fn listening_ports() -> io::Result<BTreeSet<u16>> {
+    let found = in_states(&Netlink::open(SockProtocol::NetlinkSockDiag)?, LISTENING)?;
+    Ok(found.iter().map(|it| it.local.port()).collect())
+}
+
+fn destroy(socket: &Netlink, connections: Vec<Connection>) -> io::Result<u64> {
     let mut aborted = 0;
-    for Connection { family, id, .. } in selected(&socket, selection, ESTABLISHED)? {
+    for Connection { family, id, .. } in connections {
         match socket.request(&request(family, SOCK_DESTROY, ACK, ESTABLISHED, &id)) {
             Ok(_) => aborted += 1,
             // It may have closed since it was listed.

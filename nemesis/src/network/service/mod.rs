@@ -7,7 +7,6 @@ mod http2;
 mod proxy;
 mod relay;
 mod rules;
-mod sock_diag;
 mod sockets;
 mod steering;
 mod survey;
@@ -156,7 +155,7 @@ impl Interception {
             let ports = Vec::from_iter(self.ports.keys().copied());
             steering::install(label, &ports, listeners.ports())?;
             if self.node.is_attached() {
-                let aborted = sock_diag::reset_accepted(&ports);
+                let aborted = super::connections::abort_accepted(&ports);
                 aborted.context("cannot reset the connections that are older than the proxy")?;
             }
             Proxy::start(listeners, self.ports.clone(), self.rules.clone())

@@ -13,9 +13,9 @@ use refute_history::{Interval, Nanos};
 use refute_plan::{Member, ServiceCall, ServicePoint};
 use socket2::{Domain, SockFilter, Socket, Type};
 
-use super::sock_diag;
 use super::turns::HTTP2_PREFACE;
 use crate::error::Context;
+use crate::network::connections::listening_ports;
 use crate::network::namespace::Namespace;
 use crate::network::packet::{Headers, TCP};
 use crate::network::worker::Worker;
@@ -50,7 +50,7 @@ impl ServiceSurvey {
     ) -> Result<ServiceSurvey> {
         let (socket, ports) = Namespace::of(node)?.visit(|| {
             let socket = capture().context("cannot open a packet socket")?;
-            Ok((socket, sock_diag::listening_ports()?))
+            Ok((socket, listening_ports()?))
         })?;
         let counts = Arc::new(Mutex::new(Counts {
             node: node.name().to_owned(),
