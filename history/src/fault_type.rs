@@ -19,6 +19,11 @@ impl FaultType {
     #[doc(hidden)]
     pub const CLOCK: &'static str = "clock";
 
+    /// The packet mark of Refute's own connections, which no fault on calls hits. It has none of
+    /// the bits that kube-proxy uses.
+    #[doc(hidden)]
+    pub const EXEMPT_MARK: u32 = 0x20a4;
+
     /// Its `type` in a plan.
     pub fn as_str(&self) -> &str {
         &self.0

@@ -105,3 +105,52 @@ fn it_hits_a_nodes_own_callers_and_needs_no_root() {
     let near = ran.lines("pay", "called /near ");
     assert!(near.iter().filter(|it| it[1] == "broken").count() > 2);
 }
+
+#[test]
+fn refutes_own_probes_and_snapshots_are_not_hit() {
+    let crash =
+        json!({"type": "kill", "ports": null, "target": "pay", "at": "100ms", "for": "100ms"});
+    let fault = json!({"method": "GET", "do": "status", "at": "0s", "for": "2s"});
+    let mut plan = plan(caller(PAY, 9000, "/a").into(), &[fault, crash]);
+    let url = "http://{{ node.ip }}:9000/rows";
+    plan["system"]["groups"]["pay"]["ready"] = json!({ "http": url });
+    plan["system"]["observe"] = json!({"books": {"node": "pay", "http": url, "every": "100ms"}});
+    let never = json!({"name": "odd", "never": "SELECT value FROM books WHERE value <> 1"});
+    plan["scenarios"][0]["checkers"] = json!([{ "invariant": never }]);
+    let ran = run(sandbox(&plan), 3);
+    assert_eq!(ran.evidence(0, "requests that matched"), 0);
+}
+
+#[test]
+fn a_caller_that_has_gone_is_no_evidence_and_none_waits_for_a_copy_past_the_heal() {
+    let faults = [
+        json!({"path": "/slow/a", "do": "drop-reply"}),
+        json!({"path": "/slow/b", "do": "delay", "by": "100ms"}),
+        json!({"path": "/stuck", "do": "duplicate", "nth": 1}),
+        json!({"path": "/late", "do": "delay", "by": "1h"}),
+    ];
+    let shop = caller(PAY, 9000, "/slow/a /slow/b /stuck /late");
+    let mut plan = plan(shop.into(), &faults);
+    plan["scenarios"][0]["duration"] = "3s".into();
+    let ran = run(sandbox(&plan), 3);
+    for index in [0, 1] {
+        let notes = ran.fault(index)["notes"].to_string();
+        assert_eq!(ran.fault(index)["landed"], false);
+        assert!(notes.contains("stopped waiting"), "{notes}");
+    }
+    let calls = ran.calls("/stuck");
+    let copied = calls.iter().find(|call| call.arrivals == 2).unwrap();
+    assert_eq!(copied.outcome, "201");
+    assert!(ran.evidence(3, "milliseconds of the longest hold") < 5000);
+}
+
+#[test]
+fn the_node_keeps_its_limit_on_descriptors() {
+    let plan = plan(caller(PAY, 9000, "/a").into(), &[json!({"do": "status"})]);
+    let sandbox = sandbox(&plan);
+    let mut command = Command::new("prlimit");
+    command.args(["--nofile=900:", BINARY]).args(RUN);
+    let ended = Ended::from(command.current_dir(sandbox.path("")).output().unwrap());
+    let ran = Ran::of(sandbox, &ended.exited(0).json());
+    assert_eq!(ran.lines("pay", "descriptors "), [["900"]]);
+}

@@ -48,3 +48,11 @@ fn a_dry_run_shows_the_drawn_values_and_the_rules() {
         assert!(said.contains(words), "{said}");
     }
 }
+
+#[test]
+fn a_delay_that_is_longer_than_its_fault_gets_a_warning() {
+    let sandbox = sandbox(&plan("true".into(), &[json!({"do": "delay", "by": "10s"})]));
+    let ended = sandbox.refute(&["lint", "plan.yaml"]).exited(0);
+    let said = ended.stdout + &ended.stderr;
+    assert!(said.contains("no answer is held for 10s"), "{said}");
+}

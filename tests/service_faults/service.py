@@ -4,6 +4,7 @@ import http.client
 import http.server
 import itertools
 import os
+import resource
 import socket
 import ssl
 import sys
@@ -12,6 +13,7 @@ import time
 
 HERE = os.path.dirname(os.path.abspath(__file__))
 PLAIN, TLS = 9000, 9443
+ANSWERED: set[tuple[str, bytes]] = set()
 
 
 def log(line: str) -> None:
@@ -26,12 +28,22 @@ class Handler(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         caller = self.client_address[0].removeprefix("::ffff:")
         log(f"got {self.path.split('?')[0]} {body.decode()} {caller}")
+        is_copy = (self.path, body) in ANSWERED
+        ANSWERED.add((self.path, body))
+        if "slow" in self.path or ("stuck" in self.path and is_copy):
+            time.sleep(600 if is_copy else 0.3)
         self.send_response(201)
         self.send_header("Content-Length", str(len(body)))
         if "closing" in self.path:
             self.send_header("Connection", "close")
         self.end_headers()
         self.wfile.write(body)
+
+    def do_GET(self) -> None:
+        self.send_response(200)
+        self.send_header("Content-Length", "3")
+        self.end_headers()
+        self.wfile.write(b"[1]")
 
     def log_message(self, format: str, *args: object) -> None:
         pass
@@ -51,6 +63,7 @@ class Server(http.server.ThreadingHTTPServer):
 
 
 def serve() -> None:
+    log(f"descriptors {resource.getrlimit(resource.RLIMIT_NOFILE)[0]}")
     if os.path.exists(f"{HERE}/key.pem"):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(f"{HERE}/cert.pem", f"{HERE}/key.pem")
@@ -72,6 +85,8 @@ def call(address: str, port: int, path: str) -> None:
     connection = (
         secure if port == TLS else http.client.HTTPConnection(address, port, timeout=5)
     )
+    if "slow" in path:
+        connection.timeout = 0.1
     for number in itertools.count():
         began = time.monotonic()
         try:

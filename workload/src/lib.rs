@@ -31,3 +31,5 @@ pub use endpoint::{ClientProcesses, Endpoint, Render};
 pub use generators::OwnLoad;
 pub use recorder::Sink;
 pub use spec::{LoadSpec, UsedKey};
+#[doc(hidden)]
+pub use wire::connect_exempt;

@@ -85,7 +85,9 @@ pub async fn by_http(
         request = request.header(name, endpoint.variable(variable).map_err(failed)?);
     }
     let request = request.body(Default::default()).map_err(failed)?;
-    let mut connection = HttpConnection::open(&dialer).await.map_err(unanswered)?;
+    let mut connection = HttpConnection::open(&dialer.exempt())
+        .await
+        .map_err(unanswered)?;
     let response = connection.send(request).await.map_err(unanswered)?;
     let (status, body) = (response.status(), response.into_body());
     // A part of the rows would read as all of them.

@@ -11,8 +11,7 @@ use hyper_util::rt::TokioIo;
 use refute_history::Options;
 use refute_plan::{Ready, Step};
 use refute_proto::{Condition, Refusal};
-use refute_workload::{ProbeError, Render};
-use tokio::net::TcpStream;
+use refute_workload::{ProbeError, Render, connect_exempt};
 use tokio::time::timeout;
 
 use super::Session;
@@ -86,7 +85,7 @@ impl Session {
                 port,
             );
             let connect = async move {
-                TcpStream::connect(address).await?;
+                connect_exempt(address).await?;
                 Ok(())
             };
             self.probe_inside(connect)
@@ -141,7 +140,7 @@ async fn get(url: String) -> Result<(), NetworkError> {
         let authority = uri.authority().filter(|_| uri.scheme_str() == Some("http"));
         let authority = authority.ok_or("only http:// can be probed; use `tcp` or `command`")?;
         let host = authority.host().trim_matches(['[', ']']);
-        let stream = TcpStream::connect((host, uri.port_u16().unwrap_or(80))).await?;
+        let stream = connect_exempt((host, uri.port_u16().unwrap_or(80))).await?;
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         let _connection = tokio_util::task::AbortOnDropHandle::new(tokio::spawn(connection));

@@ -77,6 +77,13 @@ impl Linter<'_> {
         if !fault.kind.facts().may_be_instant {
             self.not_zero(at.key("for"), "for", fault.length);
         }
+        if let FaultKind::Http(keys) = &fault.kind
+            && let Some(by) = keys.by.filter(|by| *by > length)
+        {
+            let message =
+                format!("no answer is held for {by}, since the fault ends after {length}");
+            self.warn(at.key("by"), message, "lengthen `for`");
+        }
         if start >= load {
             let message = format!("this fault starts at {start}, and the load ends at {load}");
             self.error(

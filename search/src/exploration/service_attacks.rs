@@ -137,7 +137,7 @@ pub fn attack(
         Attack::CallerDiesWaiting => {
             let kill = aim.fault("kill", &known.call.from, subject.outage_ms())?;
             let held_ms = usual_ms / 2;
-            add(aim.delay(usual_ms, held_ms + WARM_UP_MS)?, 0);
+            add(aim.delay(held_ms + WARM_UP_MS, held_ms + WARM_UP_MS)?, 0);
             add(kill, held_ms);
         }
         Attack::CallerDies { nth } => {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use refute_history::Model;
 use refute_plan::{Fault, RunsOn, ServiceCall, ServicePoint};
 use refute_verdict::{Behaviour, ExploredPoint};
 use serde::{Deserialize, Serialize};
@@ -17,6 +18,11 @@ const MAX_CALLS: usize = 300;
 /// bugs lie in its calls, and its database's many files must not crowd those out.
 const HTTP_WEIGHT: f64 = 1.2;
 const OTHER_WEIGHT: f64 = 0.6;
+/// With no HTTP and a built-in model, the system is a database, and its calls are its replication.
+const DATABASE_WEIGHT: f64 = 0.05;
+
+/// A point on a socket names no port from here on.
+const FIRST_EPHEMERAL_PORT: u16 = 32768;
 
 /// A call that came once is taken to come about once in this time.
 const MIN_WINDOW_MS: u64 = 1000;
@@ -24,8 +30,8 @@ const MIN_WINDOW_MS: u64 = 1000;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Services {
     all: Vec<KnownCall>,
-    /// Each caller with a node to which its own programs were seen to send.
-    links: BTreeSet<(String, String)>,
+    /// Each caller with a node and a port to which its own programs were seen to send.
+    links: BTreeSet<(String, String, Option<u16>)>,
     /// For HTTP calls, and for the others.
     queues: Option<[QueueId; 2]>,
 }
@@ -132,9 +138,12 @@ impl Services {
         behaviour: &Behaviour,
         queues: &mut Queues,
     ) -> u64 {
-        let links =
-            (behaviour.points.iter()).filter_map(|it| Some((&it.node, it.when.peer.as_ref()?)));
-        (self.links).extend(links.map(|(node, peer)| (node.clone(), peer.clone())));
+        self.links.extend(
+            behaviour
+                .points
+                .iter()
+                .filter_map(|it| Some((it.node.clone(), it.when.peer.clone()?, it.when.port))),
+        );
         let before = self.all.len();
         let context = match &recipe.faults[..] {
             [] => Some(None),
@@ -157,7 +166,14 @@ impl Services {
             let own = *(self.queues).get_or_insert_with(|| [queues.add(1.0), queues.add(1.0)]);
             let others = queues.weight_without(&own);
             queues.set_weight(own[0], others * HTTP_WEIGHT);
-            queues.set_weight(own[1], others * OTHER_WEIGHT);
+            let is_application = subject.scenario.model == Some(Model::Custom)
+                || self.all.iter().any(KnownCall::is_http);
+            let share = if is_application {
+                OTHER_WEIGHT
+            } else {
+                DATABASE_WEIGHT
+            };
+            queues.set_weight(own[1], others * share);
         }
         (self.all.len() - before) as u64
     }
@@ -167,11 +183,13 @@ impl Services {
     fn is_the_systems_own(&self, subject: &Subject<'_>, point: &ServicePoint) -> bool {
         let from = &point.call.from;
         let has_clients = subject.scenario.workload.as_ref().is_some_and(|load| {
-            let role = role_of(subject, from);
-            (load.to.as_ref()).is_none_or(|to| to == from || *to == role)
+            // With a URL or `leader`, any node may have clients.
+            let named = (load.to.as_ref()).filter(|to| *to != "leader" && !to.contains("://"));
+            named.is_none_or(|to| to == from || *to == role_of(subject, from))
         });
         let is_alone = !has_clients && subject.system.runs_on != RunsOn::Hosts;
-        is_alone || self.links.contains(&(from.clone(), point.node.clone()))
+        let port = Some(point.call.port).filter(|port| *port < FIRST_EPHEMERAL_PORT);
+        is_alone || (self.links).contains(&(from.clone(), point.node.clone(), port))
     }
 
     fn add(&mut self, subject: &Subject<'_>, point: &ServicePoint, context: Option<&Fault>) {

@@ -1,17 +1,19 @@
 //! Finds a server from a driver's options, and opens connections to it.
 
 use std::error::Error;
-use std::net::IpAddr;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use http::Uri;
-use refute_history::ClientRoute;
+use nix::sys::socket::{setsockopt, sockopt};
+use refute_history::{ClientRoute, FaultType};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream, ToSocketAddrs};
 use tokio_rustls::TlsConnector;
 
 use super::Tls;
@@ -79,6 +81,7 @@ pub struct Dialer {
     server_name: Option<String>,
     /// Where `host` is the client's own node, which is followed to a new address.
     own_node: Option<Arc<dyn crate::Render>>,
+    is_exempt: bool,
 }
 
 impl Dialer {
@@ -94,6 +97,7 @@ impl Dialer {
             port,
             tls: tls.map(|tls| tls.config(endpoint)).transpose()?,
             server_name: tls.and_then(|tls| tls.server_name.clone()),
+            is_exempt: false,
         })
     }
 
@@ -151,6 +155,14 @@ impl Dialer {
         }
     }
 
+    /// For Refute's own look at the system, which is no call that a fault may hit.
+    pub fn exempt(self) -> Dialer {
+        Dialer {
+            is_exempt: true,
+            ..self
+        }
+    }
+
     pub fn route(&self) -> ClientRoute {
         match self.own_node {
             Some(_) => ClientRoute::OwnNode,
@@ -178,7 +190,11 @@ impl Dialer {
 
     pub async fn tcp(&self) -> Result<TcpStream, OpError> {
         let refused = |error| OpError::Reconnect(format!("cannot connect: {error}"));
-        let stream = TcpStream::connect((self.current_host(), self.port)).await;
+        let server = (self.current_host(), self.port);
+        let stream = match self.is_exempt {
+            true => connect_exempt(server).await,
+            false => TcpStream::connect(server).await,
+        };
         let stream = stream.map_err(refused)?;
         stream.set_nodelay(true).map_err(refused)?;
         Ok(stream)
@@ -196,6 +212,28 @@ impl Dialer {
             Err(error) => Err(lost(&error).before_any_effect()),
         }
     }
+}
+
+/// Connects past the proxy of the faults on calls, so that none counts this as the system's.
+pub async fn connect_exempt(server: impl ToSocketAddrs) -> io::Result<TcpStream> {
+    let mut connected = Err(io::Error::other("the name has no address"));
+    for address in tokio::net::lookup_host(server).await? {
+        let socket = match address {
+            SocketAddr::V4(_) => TcpSocket::new_v4(),
+            SocketAddr::V6(_) => TcpSocket::new_v6(),
+        };
+        let attempt = async {
+            let socket = socket?;
+            // An agent that may not mark packets has no proxy either.
+            let _ = setsockopt(&socket, sockopt::Mark, &FaultType::EXEMPT_MARK);
+            socket.connect(address).await
+        };
+        connected = attempt.await;
+        if connected.is_ok() {
+            break;
+        }
+    }
+    connected
 }
 
 /// An error with its causes, each said once.

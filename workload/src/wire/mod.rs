@@ -8,7 +8,7 @@ mod tls;
 pub(crate) mod values;
 
 pub use background::Background;
-pub use dial::{Access, Dialer, Login, describe, lost};
+pub use dial::{Access, Dialer, Login, connect_exempt, describe, lost};
 pub use hosts::Hosts;
 pub use tls::Tls;
 

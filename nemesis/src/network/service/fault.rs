@@ -47,7 +47,10 @@ impl Fault for CallFault {
         while is_in_doubt(&self.rule.tally()) && began.elapsed() < CONFIRMATION_TIMEOUT {
             std::thread::sleep(Duration::from_millis(2));
         }
-        let tally = self.rule.tally().clone();
+        let mut tally = self.rule.tally().clone();
+        // A request that was chosen, but left alone until the heal, has changed nothing.
+        let chosen = tally.hit;
+        tally.hit *= u64::from(tally.has_acted);
         // Of several targets, one may get all the calls.
         let some = Bound::SumAtLeast(1.0);
         findings.needs(
@@ -60,7 +63,17 @@ impl Fault for CallFault {
         findings.informs(Side::Injector, "requests that matched", matched);
         let effect = effect(self.rule.action);
         findings.needs(Side::Victim, effect, tally.confirmed as f64, some);
-        if tally.hit == 0 {
+        if let Action::Delay(_) = self.rule.action {
+            let what = "milliseconds of the longest hold";
+            findings.informs(Side::Injector, what, tally.longest_hold.as_millis() as f64);
+        }
+        if tally.hit == 0 && chosen > 0 {
+            let note = format!("of the {chosen} chosen, the server answered none in time");
+            findings.notes.push(note);
+        } else if tally.hit > 0 && tally.confirmed == 0 {
+            let note = "the callers had stopped waiting, or the server did not answer";
+            findings.notes.push(note.to_owned());
+        } else if tally.hit == 0 {
             findings.notes.push(why_none_was_hit(&self.rule, tally));
         }
         Ok(())

@@ -4,12 +4,12 @@
 
 use std::future::pending;
 use std::io;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use bytes::Buf;
 use tokio::io::AsyncWriteExt;
 use tokio::net::tcp::WriteHalf;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use super::framing::{MAX_HEAD, Message, Parsed, RequestHead, ResponseHead};
 use super::http2::begins_with_settings;
@@ -21,9 +21,8 @@ use super::turns::HTTP2_PREFACE;
 /// Bytes that stop short of a first line may be another protocol's whole request.
 const FIRST_LINE_TIMEOUT: Duration = Duration::from_millis(200);
 
-/// A larger request, or one with a larger or a slower answer, is not duplicated.
+/// A larger request, or one with a larger answer, is not duplicated.
 pub(super) const MAX_COPY: usize = 8 << 20;
-pub(super) const COPY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The kernel's clock for TCP may tick as seldom as this.
 const KERNEL_TICK: Duration = Duration::from_millis(10);
@@ -254,10 +253,10 @@ impl Relay<'_> {
         let asked = self.ask(request, None).await?;
         if let Some((hit, by, before)) = delay.filter(|it| asked.0.is_some() && it.0.is_in_force())
         {
-            let began = Instant::now();
-            hit.hold(by).await;
+            let is_waiting = self.caller.read().is_established;
+            let held = hit.hold(by).await;
             let silence = self.caller.read().since_data_was_sent + KERNEL_TICK;
-            hit.confirm_if(before.server_answered() && silence >= began.elapsed().min(by));
+            hit.confirm_if(is_waiting && before.server_answered() && silence >= held);
         }
         self.pass_answer(asked).await
     }
@@ -302,7 +301,7 @@ impl Relay<'_> {
             (Some(head), true) if head.status != 101 && copy.len() <= MAX_COPY => head.message,
             asked => return self.pass_answer(asked).await,
         };
-        let gathered = timeout(COPY_TIMEOUT, self.from_server.gather(first)).await;
+        let gathered = hit.within_limits(self.from_server.gather(first)).await;
         let Some(length) = gathered.unwrap_or(Ok(None))?.filter(|_| hit.is_in_force()) else {
             return Ok(Then::PlainBytes);
         };
@@ -321,12 +320,13 @@ impl Relay<'_> {
                 )
                 .await
             };
-            let _ = timeout(COPY_TIMEOUT, elsewhere).await;
+            let _ = hit.within_limits(elsewhere).await;
             then = Then::PlainBytes;
         } else {
             // A server with one thread would not turn to a second connection.
             let server = (&mut self.from_server, &mut self.to_server, self.server);
-            if !matches!(send_copy(&copy, request, server, &hit).await, Ok(true)) {
+            let sent = hit.within_limits(send_copy(&copy, request, server, &hit));
+            if !matches!(sent.await, Some(Ok(true))) {
                 then = Then::Close;
             }
         }
@@ -344,6 +344,8 @@ async fn send_copy(
 ) -> io::Result<bool> {
     let before = meter.read();
     to_server.write_all(copy).await?;
+    // The copy has gone, whether or not it is answered.
+    hit.confirm_if(false);
     let Some(head) = from_server.final_head(&request.method, None).await? else {
         return Ok(false);
     };

@@ -22,7 +22,7 @@ use tokio::net::tcp::WriteHalf;
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::http1::{COPY_TIMEOUT, MAX_COPY};
+use super::http1::MAX_COPY;
 use super::relay::{DRAIN_TIMEOUT, Inbox, Relay};
 use super::rules::{Action, Hit};
 use super::sockets::Baseline;
@@ -237,8 +237,8 @@ async fn forward(
                     let before = Baseline::take(before.caller, before.server);
                     let request = copied_head.zip(lock(&copy).take());
                     if let Some((head, data)) = request {
-                        let sent = timeout(COPY_TIMEOUT, send_copy(server, head, data)).await;
-                        hit.confirm_if(matches!(sent, Ok(Ok(()))) && before.server_answered());
+                        let sent = hit.within_limits(send_copy(server, head, data)).await;
+                        hit.confirm_if(matches!(sent, Some(Ok(()))) && before.server_answered());
                     }
                 }
                 Action::Status(_) | Action::DropRequest => {}

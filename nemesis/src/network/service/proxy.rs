@@ -1,6 +1,7 @@
 //! The thread that accepts a node's connections, and passes each on to its server.
 
 use std::collections::BTreeMap;
+use std::os::fd::AsRawFd;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -35,9 +36,6 @@ pub(super) struct Proxy {
 impl Proxy {
     /// It dials in this thread's network namespace.
     pub fn start(listeners: Listeners, ports: Ports, rules: Arc<Rules>) -> Result<Proxy> {
-        // Each connection takes two descriptors.
-        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build()?;
         for listener in listeners.sockets {
@@ -66,6 +64,7 @@ async fn accept(listener: TcpListener, ports: Ports, rules: Arc<Rules>) {
             tokio::time::sleep(ACCEPT_PAUSE).await;
             continue;
         };
+        make_room_beyond(&stream);
         // A connection that was not steered has the listener's own port, and is closed.
         if let Ok(server) = stream.local_addr()
             && let Some(&protocol) = ports.get(&server.port())
@@ -73,6 +72,16 @@ async fn accept(listener: TcpListener, ports: Ports, rules: Arc<Rules>) {
             let route = Route { caller, server };
             tokio::spawn(serve(stream, route, protocol, rules.clone()));
         }
+    }
+}
+
+/// Each connection takes two descriptors. The node's programs inherit the agent's limit on those,
+/// so it is raised only once half are in use.
+fn make_room_beyond(newest: &TcpStream) {
+    if let Ok((limit, most)) = getrlimit(Resource::RLIMIT_NOFILE)
+        && newest.as_raw_fd() as u64 > limit / 2
+    {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
     }
 }
 

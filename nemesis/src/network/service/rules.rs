@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use globset::GlobMatcher;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use refute_plan::faults::HttpAction;
 use refute_plan::{Injection, ServiceCall};
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::ServiceFault;
@@ -20,6 +21,10 @@ use crate::waiting::lock;
 
 /// Paths that never repeat must not fill the memory.
 const MAX_KINDS_OF_OTHERS: usize = 100;
+
+/// How long a caller waits for each step of a duplication.
+const COPY_TIMEOUT: Duration = Duration::from_secs(5);
+const GRACE_AFTER_HEAL: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Action {
@@ -57,8 +62,11 @@ pub(super) struct Tally {
     pub hit: u64,
     /// Hits whose request is still under way.
     pub open: u64,
+    /// Some hit was carried out before the heal.
+    pub has_acted: bool,
     /// Hits whose effect the kernel showed.
     pub confirmed: u64,
+    pub longest_hold: Duration,
     /// The requests to its ports that did not match, in words.
     pub others: BTreeMap<String, u64>,
 }
@@ -180,13 +188,32 @@ impl Hit {
         !self.0.lifted.is_cancelled()
     }
 
-    /// Waits that long, or until the heal.
-    pub async fn hold(&self, time: Duration) {
-        let _ = tokio::time::timeout(time, self.0.lifted.cancelled()).await;
+    /// Waits that long, or until the heal, and gives the time that it took.
+    pub async fn hold(&self, time: Duration) -> Duration {
+        let began = Instant::now();
+        let _ = timeout(time, self.0.lifted.cancelled()).await;
+        let (held, mut tally) = (began.elapsed().min(time), self.0.tally());
+        tally.longest_hold = tally.longest_hold.max(held);
+        held
     }
 
+    /// Gives up on work for which the caller waits, if it takes long or outlasts the heal.
+    pub async fn within_limits<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let healed = async {
+            self.0.lifted.cancelled().await;
+            sleep(GRACE_AFTER_HEAL).await;
+        };
+        tokio::select! {
+            done = timeout(COPY_TIMEOUT, work) => done.ok(),
+            () = healed => None,
+        }
+    }
+
+    /// Counts it as carried out.
     pub fn confirm_if(&self, kernel_shows_it: bool) {
-        self.0.tally().confirmed += u64::from(kernel_shows_it);
+        let mut tally = self.0.tally();
+        tally.has_acted = true;
+        tally.confirmed += u64::from(kernel_shows_it);
     }
 }
 

@@ -120,6 +120,8 @@ pub(super) struct Meter(RawFd);
 /// The part of `struct tcp_info` that evidence needs. All is zero if the kernel gave nothing.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Reading {
+    /// Neither end has closed it.
+    pub is_established: bool,
     pub is_closed: bool,
     /// It holds bytes that it has not sent once.
     pub is_sending: bool,
@@ -135,6 +137,7 @@ impl Meter {
     }
 
     pub fn read(self) -> Reading {
+        const TCP_ESTABLISHED: u8 = 1;
         const TCP_CLOSE: u8 = 7;
         let mut info = [0u8; 160];
         let mut length = info.len() as libc::socklen_t;
@@ -144,6 +147,7 @@ impl Meter {
         let half = |at: usize| u32::from_ne_bytes(std::array::from_fn(|i| info[at + i]));
         let word = |at: usize| u64::from_ne_bytes(std::array::from_fn(|i| info[at + i]));
         Reading {
+            is_established: info[0] == TCP_ESTABLISHED,
             is_closed: info[0] == TCP_CLOSE,
             is_sending: info[0] != TCP_CLOSE && half(144) > 0,
             since_data_was_sent: Duration::from_millis(half(44).into()),
@@ -153,15 +157,16 @@ impl Meter {
         }
     }
 
-    /// Resets the connection now, and says whether the kernel then shows it as closed.
+    /// Resets the connection now, and says whether that ended one that the other end still had open.
     pub fn reset(self) -> bool {
+        let was_open = self.read().is_established;
         let nobody = libc::sockaddr {
             sa_family: libc::AF_UNSPEC as libc::sa_family_t,
             sa_data: [0; 14],
         };
         // SAFETY: the address lives through the call, and its size is the one that is given.
         unsafe { libc::connect(self.0, &nobody, size_of_val(&nobody) as libc::socklen_t) };
-        self.read().is_closed
+        was_open && self.read().is_closed
     }
 }
 

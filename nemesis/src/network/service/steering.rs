@@ -14,10 +14,10 @@ use crate::network::firewall::{Place, run_nft};
 use crate::network::namespace::Namespace;
 use crate::{Node, Result, UnmetNeed};
 
-/// Marks the proxy's own connections to the server. It has none of the bits that kube-proxy uses.
-pub(super) const OWN: u32 = 0x20a4;
+/// Marks the proxy's own connections to the server, and the agent's probes and snapshots.
+pub(super) const OWN: u32 = refute_history::FaultType::EXEMPT_MARK;
 /// Marks those whose two addresses are to be swapped.
-pub(super) const SWAPPED: u32 = 0x20a5;
+pub(super) const SWAPPED: u32 = OWN + 1;
 
 /// The ports of the proxy's listeners on the loopback addresses.
 #[derive(Clone, Copy)]

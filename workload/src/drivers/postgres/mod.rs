@@ -142,7 +142,7 @@ pub(crate) async fn connect(
 ) -> Result<(tokio_postgres::Client, Background), OpError> {
     let settings: Settings = parse_options(options).map_err(OpError::broken)?;
     let (config, dialer) = settings.server(endpoint)?;
-    open(&config, &dialer, &Arc::default()).await
+    open(&config, &dialer.exempt(), &Arc::default()).await
 }
 
 struct Postgres {
