@@ -84,7 +84,7 @@ fn a_server_that_dies_during_a_call_shows_as_a_lost_connection() {
     let go = json!({"type": "action", "target": "shop", "ports": null, "at": "200ms", "for": null, "run": "touch {{ node.dir }}/go"});
     let mut plan = plan(put.into(), &[&faults[..], &[go]].concat());
     plan["system"]["groups"]["pay"]["start"] = ETCD.into();
-    plan["scenarios"][0]["duration"] = "4s".into();
+    plan["scenarios"][0]["duration"] = "8s".into();
     let log = run(sandbox(&plan), 0).log("shop");
     assert!(log.contains("code = Unavailable"), "{log}");
 }

@@ -398,3 +398,15 @@ fn a_file_that_is_written_outside_the_nodes_folders_is_named_and_one_that_is_rea
     assert!(limit_after(Call::Write).unwrap().contains("/var/lib/db"));
     assert_eq!(limit_after(Call::Open), None);
 }
+
+#[test]
+fn a_violation_that_no_replay_shows_is_not_blamed_on_its_faults() {
+    let mut has_failed = false;
+    let searched = guided(&plan("{faults: [kill]}"), 1, |trial, faults| {
+        if !faults.is_empty() && !std::mem::replace(&mut has_failed, true) {
+            lose_a_write(trial);
+        }
+    });
+    let summary = searched.result.findings[0].summary.as_deref().unwrap();
+    assert!(summary.ends_with("its cause is not known."), "{summary}");
+}

@@ -175,7 +175,15 @@ fn finding(
     };
     let mut finding = as_seen_in(trial, scenario, &violation, control);
     let Share { planned, achieved } = cause.replays;
-    finding.summary = Some(summary(&trial.result.schedule, &violation.kind));
+    // Its faults may have had no part in it, as when a slow host made a real timeout fire.
+    let is_unrepeated = planned > 0 && achieved == 0 && !scenario.faults.is_empty();
+    finding.summary = Some(match is_unrepeated {
+        true => format!(
+            "The anomaly `{}` showed in the search, but in no replay, so its cause is not known.",
+            violation.kind
+        ),
+        false => summary(&trial.result.schedule, &violation.kind),
+    });
     finding.seen_in = vec![cause.first_trial, cause.witness];
     finding.seen_in.dedup();
     finding.out_of = ledger.scenarios.get(&scenario.name)?.trials;

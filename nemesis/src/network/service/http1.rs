@@ -156,8 +156,9 @@ impl Relay<'_> {
             let has_settings = is_first && begins_with_settings(unasked);
             let may_be_http2 =
                 asked.len() < HTTP2_PREFACE.len() && HTTP2_PREFACE.starts_with(asked);
+            let server_is_quiet = unasked.is_empty() || has_settings && may_be_http2;
             match RequestHead::parse(asked) {
-                _ if !unasked.is_empty() && !(has_settings && may_be_http2) => return Ok(None),
+                _ if !server_is_quiet => return Ok(None),
                 Parsed::Whole(request) => return Ok(Some(request)),
                 Parsed::NotHttp if !may_be_http2 => return Ok(None),
                 Parsed::NotHttp | Parsed::Partial => {}
