@@ -96,9 +96,16 @@ pub fn attack(
     };
     let listed = list.get(known.tries as usize).copied();
     let attack = listed.or_else(|| drawn(list, rng))?;
+    // A crash at the next call comes at once, and needs an acknowledged write before it.
+    let warm_up_ms = match attack {
+        Attack::CallerDies { .. } | Attack::ServerDies { .. } => {
+            (3 * WARM_UP_MS).min(subject.max_ms() / 4)
+        }
+        _ => WARM_UP_MS,
+    };
     let start_ms = match known.needed_context() {
         Some(context) => millis(context.at),
-        None => rng.random_range(WARM_UP_MS..2 * WARM_UP_MS),
+        None => rng.random_range(warm_up_ms..warm_up_ms + WARM_UP_MS),
     };
     // The last fifth is for the recovery.
     let room_ms = (subject.max_ms() * 4 / 5).checked_sub(start_ms)?;
