@@ -49,6 +49,17 @@ fn each_bug_breaks_its_invariant_and_the_run_can_be_judged_again() {
 }
 
 #[test]
+fn a_retry_that_comes_long_after_the_heal_is_still_seen() {
+    if !require_programs(&["python3"]) {
+        return;
+    }
+    let checkers = CHARGED_ONCE.replace("2s", "30s");
+    let scenario = format!("{checkers}\n    faults: [{{ type: pause, at: 300ms, for: 200ms }}]");
+    let result = run(&till(OBSERVE, &scenario), "late").exited(1).json();
+    assert_eq!(result["findings"][0]["type"], "charged-twice");
+}
+
+#[test]
 fn a_snapshot_that_is_no_table_is_no_pass() {
     if !require_programs(&["python3"]) {
         return;

@@ -37,6 +37,8 @@ class Till(BaseHTTPRequestHandler):
         is_odd_one = len(orders) == 3
         times = {"twice": 2, "never": 0}.get(bug, 1) if is_odd_one else 1
         threading.Timer(0.3, charges.extend, [[ref] * times]).start()
+        if bug == "late" and is_odd_one:
+            threading.Timer(4.5, charges.append, [ref]).start()
         if bug == "blip" and is_odd_one:
             charges.append(-1)
             threading.Timer(0.5, charges.remove, [-1]).start()

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::future::join_all;
-use refute_history::{Interval, Nanos, Operation, Snapshot, SnapshotError, SnapshotTime};
+use refute_history::{
+    Interval, Nanos, Observations, Operation, Snapshot, SnapshotError, SnapshotTime,
+};
 use refute_plan::{Observer, TrialSpec};
 use refute_proto::{Captured, Request, SnapshotSource, clock};
 use refute_verdict::{Awaited, Budget, Problem, ProblemKind};
@@ -26,6 +28,8 @@ const QUIET_TIME: Duration = Duration::from_secs(1);
 
 /// Snapshots that never stop changing are watched for this many times as long.
 const MAX_QUIET_TIMES: u32 = 2;
+
+const TRIALS_PER_WATCH: u64 = 8;
 
 /// For all of a scenario's queries, at one look. Their checks have their own limit.
 const QUERY_TIME: Duration = Duration::from_secs(30);
@@ -198,6 +202,7 @@ impl RunningRound<'_> {
         };
         let (mut looks, mut pause, mut is_pending) = (Looks::default(), FIRST_PAUSE, false);
         let [mut answered, mut changed, mut pending] = [Instant::now(); 3];
+        let (watch_until_ts, mut is_checked) = (self.watch_until_ts(awaited), false);
         for number in 0.. {
             let began = Instant::now();
             let look = system
@@ -214,8 +219,9 @@ impl RunningRound<'_> {
             if errors.is_empty() {
                 answered = Instant::now();
             }
-            is_pending =
-                (is_pending || has_changed) && self.is_pending(awaited, &ops, &looks).await;
+            is_pending = (is_pending || has_changed)
+                && self.ask(Awaited::is_pending, awaited, &ops, &looks).await;
+            is_checked &= !has_changed;
             if is_pending {
                 pending = Instant::now();
             }
@@ -223,7 +229,12 @@ impl RunningRound<'_> {
                 || pending.elapsed() >= quiet * MAX_QUIET_TIMES;
             let is_over = match errors.is_empty() {
                 _ if !awaited.has_invariants() && errors.is_empty() => true,
-                true => !is_pending && is_still && number > 0,
+                true if is_pending || !is_still || number == 0 => false,
+                true if Some(self.now()) >= watch_until_ts => true,
+                true => {
+                    !std::mem::replace(&mut is_checked, true)
+                        && self.ask(Awaited::is_lost, awaited, &ops, &looks).await
+                }
                 false if may_mend => {
                     let longest = awaited
                         .deadlines()
@@ -244,8 +255,21 @@ impl RunningRound<'_> {
         Ok(())
     }
 
-    async fn is_pending(
+    /// A search has many trials, and can afford to wait so long in only some.
+    fn watch_until_ts(&self, awaited: &Awaited) -> Option<Nanos> {
+        let waits =
+            !self.spec.purpose.is_guess() || self.spec.seed.is_multiple_of(TRIALS_PER_WATCH);
+        let healed_ts = self.system.notes.edit(|seen| {
+            let faults = seen.observations.faults.iter();
+            faults.filter_map(|fault| Some(fault.lifted?.to_ts)).max()
+        });
+        Some(healed_ts?.saturating_add(awaited.watch_time().filter(|_| waits)?.nanos()))
+    }
+
+    /// Puts a question about the looks so far to the invariants. No answer is a no.
+    async fn ask(
         &self,
+        question: fn(&Awaited, &[Operation], &Observations, &Budget) -> bool,
         awaited: &Awaited,
         ops: &Arc<Vec<Operation>>,
         looks: &Looks,
@@ -265,7 +289,7 @@ impl RunningRound<'_> {
             seen.logs = awaited
                 .needs_logs
                 .then(|| read_logs(&run_dir, &logs, Nanos::MAX));
-            awaited.is_pending(&ops, &seen, &budget)
+            question(&awaited, &ops, &seen, &budget)
         });
         matches!(tokio::time::timeout(QUERY_TIME, asked).await, Ok(Ok(true)))
     }

@@ -84,10 +84,17 @@ pub(super) fn refused_writes(facts: &Facts<'_>) -> Option<Gap> {
 /// A wrong URL makes one operation `unknown` for good, and every claim about it would hold.
 pub(super) fn never_worked(facts: &Facts<'_>) -> Option<Gap> {
     let mut by_type: BTreeMap<OpType, (bool, usize)> = BTreeMap::new();
+    // While the system recovers, every kind of operation goes unanswered.
+    let since_heal =
+        (facts.ops.iter()).filter(|op| op.is_ok() && Some(op.invoke_ts) >= facts.healed_ts);
+    let recovered_ts = since_heal.map(|op| op.complete_ts).min();
+    let counts = |op: &Operation| {
+        facts.healed_ts.is_none() || recovered_ts.is_some_and(|ts| op.invoke_ts >= ts)
+    };
     for op in facts.ops.iter().filter(|_| is_custom(facts)) {
         let (was_answered, attempts) = by_type.entry(op.op_type).or_default();
         *was_answered |= op.was_answered();
-        *attempts += usize::from(facts.healed_ts.is_none_or(|ts| op.invoke_ts >= ts));
+        *attempts += usize::from(counts(op));
     }
     let mut all = by_type.into_iter();
     let (op_type, _) =
