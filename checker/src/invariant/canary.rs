@@ -153,7 +153,9 @@ fn damaged(judge: &Judge<'_>, query: &str) -> Result<CanaryResult, QueryError> {
     };
     Ok(CanaryResult {
         caught: false,
-        description: format!("{why}; check the query, or give a `plant` that must make it fire"),
+        description: format!(
+            "{why}; look for a misspelt name or a null that blinds `NOT IN`, or give a `plant` that must make it fire"
+        ),
     })
 }
 

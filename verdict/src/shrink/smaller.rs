@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use refute_history::units::Period;
 use refute_plan::faults::{Kill, PowerLoss};
-use refute_plan::{Fault, FaultKind, Nodes, Plan, Purpose, Scenario, System, Trigger, Vars};
+use refute_plan::{
+    Fault, FaultKind, Nodes, Plan, Purpose, Scenario, System, Target, Trigger, Vars,
+};
 use serde::Serialize;
 
 use crate::trial::Origin;
@@ -81,6 +83,7 @@ pub(super) fn than(plan: &Plan, scenario: &Scenario, origin: Origin) -> Vec<Scen
 pub(super) fn schedules(scenario: &Scenario) -> Vec<Scenario> {
     let mut smaller = vec![changed(scenario, |s| s.faults.clear())];
     smaller.extend(fewer_faults(scenario));
+    smaller.extend(fewer_targets(scenario));
     for (place, fault) in scenario.faults.iter().enumerate() {
         let FaultKind::PowerLoss(keys) = &fault.kind else {
             continue;
@@ -122,6 +125,20 @@ fn fewer_faults(scenario: &Scenario) -> Vec<Scenario> {
     let without = (places.clone()).map(|i| changed(scenario, |s| remove(&mut s.faults, i)));
     let once = (places.clone()).map(|i| changed(scenario, |s| s.faults[i].every = None));
     alone.chain(without).chain(once).collect()
+}
+
+/// A crash of every node at one node's event may need only that node.
+fn fewer_targets(scenario: &Scenario) -> Vec<Scenario> {
+    let each = (0..scenario.faults.len()).map(|place| {
+        changed(scenario, |s| {
+            let fault = &mut s.faults[place];
+            let hits_all = matches!(&fault.target, Some(Target::Word(word)) if word == "all");
+            let when = fault.when.as_mut().filter(|_| hits_all);
+            let watched = when.and_then(|when| when.node.take());
+            fault.target = watched.or(fault.target.take());
+        })
+    });
+    each.collect()
 }
 
 /// A fault on many requests may need only its first.
