@@ -5,20 +5,29 @@ import os
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 bug = sys.argv[1]
 charges = []
 orders = []
 # Truncated at each start, as the Go SDK does.
-sdk = open(os.environ.get("ANTITHESIS_SDK_LOCAL_OUTPUT", os.devnull), "w", buffering=1)
+sdk = Path(os.environ.get("ANTITHESIS_SDK_LOCAL_OUTPUT", os.devnull))
+sdk.write_text("")
 is_first_start = not os.path.exists("started")
-open("started", "w").close()
+Path("started").touch()
 print("till is open", flush=True)
 
 
 def check(kind, message, condition):
-    line = {"assert_type": kind, "message": message, "condition": condition, "hit": True, "must_hit": True}
-    sdk.write(json.dumps({"antithesis_assert": line}) + "\n")
+    line = {
+        "assert_type": kind,
+        "message": message,
+        "condition": condition,
+        "hit": True,
+        "must_hit": True,
+    }
+    with sdk.open("a") as file:
+        file.write(json.dumps({"antithesis_assert": line}) + "\n")
 
 
 class Till(BaseHTTPRequestHandler):
