@@ -6,6 +6,7 @@ mod agents_client;
 mod agents_server;
 mod audit;
 mod authority;
+mod base64_text;
 pub mod clock;
 mod compat;
 mod control;

@@ -217,22 +217,8 @@ pub struct ShippedFile {
     /// Relative to the plan.
     pub path: String,
     pub executable: bool,
-    #[serde(with = "base64_text")]
+    #[serde(with = "crate::base64_text")]
     pub content: Vec<u8>,
-}
-
-pub(crate) mod base64_text {
-    use base64::prelude::{BASE64_STANDARD, Engine};
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        let decoded = BASE64_STANDARD.decode(String::deserialize(deserializer)?);
-        decoded.map_err(serde::de::Error::custom)
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

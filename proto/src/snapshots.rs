@@ -15,7 +15,7 @@ pub enum SnapshotSource {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Capture {
-    Text(#[serde(with = "crate::requests::base64_text")] Vec<u8>),
+    Text(#[serde(with = "crate::base64_text")] Vec<u8>),
     Table(Table),
 }
 
