@@ -171,12 +171,11 @@ async fn pass_stream(
             let _ = respond.send_response(false_answer(&head, status), true);
             // Dropping a request that has not ended would reset its stream.
             let read = timeout(DRAIN_TIMEOUT, drain(&mut body));
-            let confirmed = async { hit.confirm_if(before.caller_acknowledges().await) };
-            let _ = tokio::join!(read, confirmed);
+            let _ = tokio::join!(read, confirm_once_acknowledged(hit, *before, true));
         }
         Some((Action::DropRequest, hit, before)) => {
             respond.send_reset(LOST);
-            hit.confirm_if(before.caller_acknowledges().await);
+            confirm_once_acknowledged(hit, *before, true).await;
         }
         _ => match forward(head, body, &mut respond, server, hit, lost).await {
             Ok(cut) => return cut,
@@ -184,6 +183,22 @@ async fn pass_stream(
         },
     }
     None
+}
+
+/// A caller may hang up as soon as it has its answer, which drops this future with its connection.
+/// So the counters are read on dropping, while the sockets are still open.
+async fn confirm_once_acknowledged(hit: &Hit, before: Baseline, holds_otherwise: bool) {
+    struct Confirmation<'a>(&'a Hit, Baseline, bool);
+
+    impl Drop for Confirmation<'_> {
+        fn drop(&mut self) {
+            let Confirmation(hit, before, holds_otherwise) = self;
+            hit.confirm_if(*holds_otherwise && before.caller_acknowledged());
+        }
+    }
+
+    let _on_drop = Confirmation(hit, before, holds_otherwise);
+    before.caller_acknowledges().await;
 }
 
 async fn forward(
@@ -229,8 +244,7 @@ async fn forward(
                     }
                     let before_reset = Baseline::take(before.caller, before.server);
                     respond.send_reset(LOST);
-                    let is_reset = before_reset.caller_acknowledges().await;
-                    hit.confirm_if(before.server_answered() && is_reset);
+                    confirm_once_acknowledged(&hit, before_reset, before.server_answered()).await;
                     return Ok(None);
                 }
                 Action::Duplicate => {
