@@ -111,7 +111,7 @@ fn damaged(judge: &Judge<'_>, query: &str) -> Result<CanaryResult, QueryError> {
         };
         places.flat_map(nth)
     };
-    let batches = [0..FIRST_ROWS, FIRST_ROWS..MAX_ROWS]
+    let batches = [0..1, 1..FIRST_ROWS, FIRST_ROWS..MAX_ROWS]
         .into_iter()
         .flat_map(|places| {
             let whole_rows =
@@ -298,6 +298,22 @@ impl<'a> Target<'a> {
                 alter(&place, "?", None, outcomes.collect());
                 continue;
             }
+            if !matches!(&own, Sql::Text(text) if is_nested(text)) {
+                alter(&place, "?", None, wrong_values(&own, constants));
+            } else {
+                let leaves = format!(
+                    "SELECT fullkey, atom FROM json_tree({cell}) WHERE type NOT IN ('array', 'object') LIMIT {}",
+                    2 * MAX_VALUES
+                );
+                for (path, leaf) in pairs(connection, &leaves)? {
+                    let (place, to) = (
+                        format!("{} of {place}", show(&path)),
+                        format!("json_set({column}, ?, ?)"),
+                    );
+                    alter(&place, &to, Some(&path), wrong_values(&leaf, constants));
+                }
+                alter(&place, "?", None, vec![Sql::Null]);
+            }
             let others = format!(
                 "SELECT DISTINCT {column} FROM {table} WHERE {column} IS NOT {cell} LIMIT {MAX_VALUES}"
             );
@@ -308,22 +324,6 @@ impl<'a> Target<'a> {
                 None,
                 others.into_iter().map(|it| it.0).collect(),
             );
-            if !matches!(&own, Sql::Text(text) if is_nested(text)) {
-                alter(&place, "?", None, wrong_values(&own, constants));
-                continue;
-            }
-            alter(&place, "?", None, vec![Sql::Null]);
-            let leaves = format!(
-                "SELECT fullkey, atom FROM json_tree({cell}) WHERE type NOT IN ('array', 'object') LIMIT {}",
-                2 * MAX_VALUES
-            );
-            for (path, leaf) in pairs(connection, &leaves)? {
-                let (place, to) = (
-                    format!("{} of {place}", show(&path)),
-                    format!("json_set({column}, ?, ?)"),
-                );
-                alter(&place, &to, Some(&path), wrong_values(&leaf, constants));
-            }
         }
         Ok(all)
     }

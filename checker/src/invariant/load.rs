@@ -9,9 +9,9 @@ use super::schema::{NODE, OPS, SAMPLE, Schema, Source, TS};
 use super::words::{mentions, quoted};
 use crate::Subject;
 
-/// Indexes keep a correlated subquery from taking quadratic time. On larger tables they cost more
-/// than the usual queries, which need none.
-const MAX_INDEXED_ROWS: usize = 200_000;
+/// Indexes keep a correlated subquery from taking quadratic time, and spare each of the canary's
+/// attempts a sort. Past this many cells they cost more than they save.
+const MAX_INDEXED_CELLS: usize = 2_000_000;
 
 enum Cell<'a> {
     Plain(ValueRef<'a>),
@@ -204,7 +204,7 @@ pub(super) fn load_snapshots(
     }
     let rows: usize = tables.iter().map(|(_, table, _)| table.rows.len()).sum();
     let read = sandbox.columns_read(&schema.name);
-    let indexed = |it: &&String| rows <= MAX_INDEXED_ROWS && read.contains(it);
+    let indexed = |it: &&String| rows * read.len() <= MAX_INDEXED_CELLS && read.contains(it);
     for column in schema.columns.iter().filter(indexed) {
         let index = quoted(&format!("{} by {column}", schema.name));
         let (table, column) = (quoted(&schema.name), quoted(column));

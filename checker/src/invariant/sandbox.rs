@@ -152,7 +152,8 @@ pub(super) struct Sandbox {
 impl Sandbox {
     pub fn open(budget: &Budget) -> Result<Sandbox, QueryError> {
         let mut connection = Connection::open_in_memory()?;
-        connection.execute_batch("PRAGMA temp_store = MEMORY")?;
+        // Larger pages make the trees shallower, and a large query spends its time in lookups.
+        connection.execute_batch("PRAGMA page_size = 32768; PRAGMA temp_store = MEMORY")?;
         connection.pragma_update_and_check(
             None,
             "hard_heap_limit",
