@@ -105,6 +105,16 @@ fn a_stored_run_with_triggers_is_still_judged_the_same() {
 }
 
 #[test]
+fn a_stored_run_with_snapshots_is_still_judged_the_same() {
+    let run = fixture("run-1-snapshots").refute(&["report", "run", "--json"]);
+    let run = run.exited(1).json();
+    let checks = run["scenarios"][0]["trials"][0]["checks"].as_array();
+    let results = checks.unwrap().iter().map(|check| &check["result"]);
+    assert_eq!(Vec::from_iter(results), ["valid", "valid", "invalid"]);
+    assert_eq!(run["findings"][0]["witness"][0]["op_type"], "order");
+}
+
+#[test]
 fn a_verdict_comes_from_the_records_and_not_from_the_old_result() {
     let sandbox = fixture("run-1");
     let forged = sandbox
