@@ -32,6 +32,8 @@ fn plan(shop: Value, faults: &[Value]) -> Value {
     let scenario = json!({"faults": faults, "duration": "2200ms", "combination": "A test."});
     let mut plan = toy::plan("safety", &[toy::scenario(scenario)]);
     plan["scenarios"][0]["workload"]["to"] = "n1".into();
+    // Clients hear late of a heal at an event. Of two keys, both may be overwritten unread by then.
+    plan["scenarios"][0]["workload"]["keys"] = 12.into();
     plan["system"] = json!({"groups": {
         "n": plan["system"],
         "pay": {"nodes": ["pay"], "start": python("service.py", "serve"), "ready": {"tcp": 9000}},
