@@ -4,6 +4,7 @@ mod architecture;
 mod attach;
 mod check;
 mod check_files;
+mod check_times;
 mod check_traps;
 mod command_line;
 mod discover_claims;

@@ -32,6 +32,12 @@ pub trait Checker: Send + Sync {
     /// Plants a plausible error in an `ok` operation that began after `after_ts`.
     fn plant(&self, subject: Subject<'_>, after_ts: Nanos) -> Option<Canary>;
 
+    /// Whether it needs lengths of time, and not only the order of events. Whoever has read one of
+    /// Jepsen's files then calls `History::use_clock` first.
+    fn measures_time(&self, _model: Model) -> bool {
+        false
+    }
+
     /// In place of `plant`, for a checker that can only find its canary by trying several.
     fn search_canary(&self, _subject: Subject<'_>, _budget: &Budget) -> Option<CanaryResult> {
         None

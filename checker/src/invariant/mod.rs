@@ -178,6 +178,13 @@ fn refusal(key: &str, error: &QueryError, available: &[Schema], used: &[Schema])
 }
 
 impl Checker for Invariant {
+    fn measures_time(&self, _: Model) -> bool {
+        let columns = ["invoke_ts", "complete_ts"];
+        columns
+            .iter()
+            .any(|name| words::mentions(&self.never, name))
+    }
+
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
         let checked = Judge::new(self, subject, None, budget).and_then(|judge| {
             let anomaly = (judge.decide()?).map(|it| witness::anomaly(self, subject, &it));

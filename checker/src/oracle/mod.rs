@@ -28,7 +28,8 @@ where
 
 /// The answer of a checker that measures time, for a file that gives only the order of events.
 pub(crate) fn lacks_clock(subject: Subject<'_>) -> Option<Check> {
-    let reason = "this check measures time, and the file gives only the order of events";
+    let reason = "this check measures time, and the file gives only the order of events: \
+        each client's event needs a `:time`, in nanoseconds of one clock";
     (subject.observations.timeline != Timeline::Nanos).then(|| Check::unknown(reason))
 }
 

@@ -44,9 +44,12 @@ struct Availability {
 }
 
 impl Checker for Availability {
+    fn measures_time(&self, _: Model) -> bool {
+        self.window.is_some() || self.warmup.nanos() > 0
+    }
+
     fn check(&self, subject: Subject<'_>, _: &Budget) -> Result<Check, Malformed> {
-        let is_timed = self.window.is_some() || self.warmup.nanos() > 0;
-        if let Some(unknown) = lacks_clock(subject).filter(|_| is_timed) {
+        if let Some(unknown) = lacks_clock(subject).filter(|_| self.measures_time(subject.model)) {
             return Ok(unknown);
         }
         let mut findings = Findings::new(ENTRY.anomalies);

@@ -76,9 +76,12 @@ fn served<'a>(
 }
 
 impl Checker for Fairness {
+    fn measures_time(&self, _: Model) -> bool {
+        self.window.is_some() || self.warmup.nanos() > 0
+    }
+
     fn check(&self, subject: Subject<'_>, _: &Budget) -> Result<Check, Malformed> {
-        let is_timed = self.window.is_some() || self.warmup.nanos() > 0;
-        if let Some(unknown) = lacks_clock(subject).filter(|_| is_timed) {
+        if let Some(unknown) = lacks_clock(subject).filter(|_| self.measures_time(subject.model)) {
             return Ok(unknown);
         }
         let tenants = tenants(subject.ops);

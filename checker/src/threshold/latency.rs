@@ -118,6 +118,10 @@ impl Latency {
 }
 
 impl Checker for Latency {
+    fn measures_time(&self, _: Model) -> bool {
+        true
+    }
+
     fn check(&self, subject: Subject<'_>, _: &Budget) -> Result<Check, Malformed> {
         if let Some(unknown) = lacks_clock(subject) {
             return Ok(unknown);

@@ -4,8 +4,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use refute_checker::Budget;
-use refute_history::formats::{write_edn, write_jsonl};
-use refute_history::{Model, Timeline};
+use refute_history::Model;
+use refute_history::formats::write_jsonl;
 
 use super::check::{input, models};
 use crate::exit::{Exit, Failure};
@@ -41,14 +41,15 @@ enum Format {
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         let options = input::options(self.model, self.independent);
-        let history = input::read(&self.file, &options, &Budget::default())?;
+        let mut history = input::read(&self.file, &options, &Budget::default())?;
         if history.set_aside > 0 {
             output.note(format_args!(
                 "note: records from no client, such as the nemesis's, are left out: {}",
                 history.set_aside
             ));
         }
-        if matches!(self.to, Format::Jsonl) && history.timeline != Timeline::Nanos {
+        let has_times = history.use_clock();
+        if matches!(self.to, Format::Jsonl) && !has_times {
             output.note(format_args!(
                 "note: the file gives only an order, so these times suit no check that measures time"
             ));
@@ -59,7 +60,7 @@ impl Arguments {
                 .ops
                 .iter()
                 .try_for_each(|op| write_jsonl(&mut out, op)),
-            Format::Edn => write_edn(&mut out, &history.ops, self.independent),
+            Format::Edn => history.write_edn(&mut out, self.independent),
         };
         match written.and_then(|()| out.flush()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::internal(

@@ -8,7 +8,7 @@ use super::error::RecordError;
 use super::native::{not, process_number, split_tuple};
 use super::record::Field;
 use super::scan::excerpt;
-use crate::{Model, OpKind, OpType, Outcome, Value};
+use crate::{Model, NEVER, Nanos, OpKind, OpType, Outcome, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
@@ -59,13 +59,14 @@ impl Function {
     }
 }
 
-/// The four keys of every event, as they were written.
+/// The keys of every event, as they were written.
 #[derive(Default)]
 pub struct EventParts {
     pub phase: Option<Result<Phase, Box<str>>>,
     pub function: Function,
     pub process: Value,
     pub value: Value,
+    pub time: Option<Nanos>,
 }
 
 pub struct Event {
@@ -73,6 +74,8 @@ pub struct Event {
     pub phase: Phase,
     pub op_type: Option<OpType>,
     pub process: u64,
+    /// [`NEVER`] if it has none.
+    pub time: Nanos,
     pub key: Value,
     pub value: Value,
     pub details: Option<Box<Details>>,
@@ -103,6 +106,7 @@ impl Event {
             phase: Phase::Aside,
             op_type: None,
             process: ONLY_PROCESS,
+            time: parts.time.unwrap_or(NEVER),
             key: Value::Null,
             value: Value::Null,
             details: None,

@@ -55,6 +55,7 @@ fn parse_line<'a>(
                 .ok_or_else(|| RecordError::NoProcess(excerpt(process)))?,
         },
         value: Value::Null,
+        time: None,
     };
     let mut error = Value::Null;
     if parts.process.as_int().is_some() {

@@ -5,6 +5,7 @@
 
 mod assemble;
 mod blocks;
+mod clock;
 mod edn;
 mod error;
 mod event;
@@ -61,6 +62,7 @@ pub struct History {
     /// The line of each event, or of each operation where the file has no events.
     lines: Vec<u32>,
     has_events: bool,
+    clock: clock::Clock,
 }
 
 impl History {

@@ -6,7 +6,7 @@ use super::error::RecordError;
 use super::event::{Details, Event, Phase, belongs, observes};
 use super::scan::excerpt;
 use super::{History, ReadOptions};
-use crate::{Model, NEVER, Nanos, OpType, Operation, Timeline, Value};
+use crate::{Model, Nanos, OpType, Operation, Timeline, Value};
 
 #[derive(Default)]
 pub struct Pairing {
@@ -29,10 +29,14 @@ impl Pairing {
         options: &ReadOptions,
     ) -> Result<(), RecordError> {
         if history.timeline == Timeline::Lines && history.lines.last() == Some(&event.line) {
-            count_events_instead(history);
+            // Lines no longer order the events once two share one.
+            history.count_events();
         }
         let position = history.lines.len();
         history.lines.push(event.line);
+        if event.phase != Phase::Aside {
+            history.clock.add(position, event.time);
+        }
         match event.phase {
             Phase::Aside => history.set_aside += 1,
             Phase::Invoke => self.invoke(event, position, history, options)?,
@@ -76,6 +80,7 @@ impl Pairing {
             op.input = event.value;
         }
         if let Some(details) = event.details {
+            history.clock.correct(history.ops.len(), &details.refute);
             annotate(&mut op, *details);
         }
         self.open.insert(event.process, history.ops.len());
@@ -96,6 +101,7 @@ impl Pairing {
         if self.invocations > 0 || op_type(event, options) != Ok(OpType::Txn) {
             return Err(RecordError::NeverInvoked(process));
         }
+        history.clock.discard();
         let free = self.completed.insert(process, position);
         let time = time_of(free.map_or(0, |previous| previous + 1), history);
         let mut op = Operation::invoked(position as u64, process, OpType::Txn, time);
@@ -126,20 +132,6 @@ fn time_of(position: usize, history: &History) -> Nanos {
     match history.timeline {
         Timeline::Lines => history.lines[position].into(),
         _ => position as Nanos,
-    }
-}
-
-/// Lines no longer order the events once two share one.
-#[cold]
-fn count_events_instead(history: &mut History) {
-    history.timeline = Timeline::Events;
-    let lines = &history.lines;
-    let position = |time: Nanos| lines.partition_point(|&line| Nanos::from(line) < time) as Nanos;
-    for op in &mut history.ops {
-        op.invoke_ts = position(op.invoke_ts);
-        if op.complete_ts != NEVER {
-            op.complete_ts = position(op.complete_ts);
-        }
     }
 }
 

@@ -46,6 +46,7 @@ pub enum Field {
     F,
     Process,
     Value,
+    Time,
     Key,
     Error,
     Node,
@@ -81,6 +82,7 @@ impl Field {
             b"f" => Field::F,
             b"process" => Field::Process,
             b"value" => Field::Value,
+            b"time" => Field::Time,
             b"key" => Field::Key,
             b"error" => Field::Error,
             b"node" => Field::Node,
@@ -147,7 +149,7 @@ struct Records<'a> {
     scanner: Scanner<'a>,
     options: &'a ReadOptions,
     batch: Batch,
-    /// The current record's fields, other than the four that every event has.
+    /// The current record's fields, other than those that every event has.
     fields: Vec<(Field, Value)>,
     names: native::Names,
 }
@@ -207,6 +209,7 @@ impl<'a> Records<'a> {
                 Some(Field::F) => parts.function = self.name::<JSON, _>(false, Function::named)?,
                 Some(Field::Process) => parts.process = self.value::<JSON>()?,
                 Some(Field::Value) => parts.value = self.value::<JSON>()?,
+                Some(Field::Time) => parts.time = self.value::<JSON>()?.as_int(),
                 Some(field) => {
                     let value = self.value::<JSON>()?;
                     self.fields.push((field, value));

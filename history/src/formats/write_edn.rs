@@ -4,13 +4,31 @@ use std::io::{self, Write};
 
 use rustc_hash::FxHashSet;
 
+use super::History;
 use super::event::observes;
-use crate::{NEVER, OpType, Operation, Outcome, Value};
+use crate::{NEVER, OpType, Operation, Outcome, Timeline, Value};
 
 /// Writes the events in an order that keeps exactly the operations' precedence.
 ///
 /// With `independent`, keys go into `[key value]` tuples, and otherwise under `:key`.
 pub fn write_edn(out: &mut impl Write, ops: &[Operation], independent: bool) -> io::Result<()> {
+    write_events(out, ops, independent, true)
+}
+
+impl History {
+    /// Like [`write_edn`], but writes no `:time` where the times only count lines or events.
+    pub fn write_edn(&self, out: &mut impl Write, independent: bool) -> io::Result<()> {
+        let has_times = self.timeline == Timeline::Nanos;
+        write_events(out, &self.ops, independent, has_times)
+    }
+}
+
+fn write_events(
+    out: &mut impl Write,
+    ops: &[Operation],
+    independent: bool,
+    has_times: bool,
+) -> io::Result<()> {
     let mut events = Vec::with_capacity(2 * ops.len());
     for (position, op) in ops.iter().enumerate() {
         events.push((op.earliest(), false, position));
@@ -39,10 +57,11 @@ pub fn write_edn(out: &mut impl Write, ops: &[Operation], independent: bool) -> 
             outcome => outcome.name(),
         };
         let function = op.op_type;
-        write!(
-            out,
-            "{{:index {index}, :time {time}, :type :{phase}, :process {process}, :f :{function}"
-        )?;
+        write!(out, "{{:index {index}")?;
+        if has_times {
+            write!(out, ", :time {time}")?;
+        }
+        write!(out, ", :type :{phase}, :process {process}, :f :{function}")?;
         write_rest(out, op, completes, independent)?;
     }
     Ok(())
@@ -99,6 +118,9 @@ fn write_rest(
         if observes(op.op_type) && !op.input.is_null() {
             extras.push(("input", op.input.clone()));
         }
+        let timing = [("clock_error", op.clock_error), ("send_lag", op.send_lag)];
+        let timing = timing.into_iter().filter(|(_, nanos)| *nanos != 0);
+        extras.extend(timing.map(|(name, nanos)| (name, nanos.into())));
         extras.extend(op.tenant().map(|tenant| ("tenant", tenant.into())));
         extras.extend(
             op.idempotency_key()

@@ -169,8 +169,12 @@ impl Bounds {
 }
 
 impl Checker for Bounds {
+    fn measures_time(&self, _: Model) -> bool {
+        self.max_staleness.nanos() > 0
+    }
+
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
-        if let Some(unknown) = lacks_clock(subject).filter(|_| self.max_staleness.nanos() > 0) {
+        if let Some(unknown) = lacks_clock(subject).filter(|_| self.measures_time(subject.model)) {
             return Ok(unknown);
         }
         let judge = |counter: &Object<'_>, findings: &mut Findings| self.judge(counter, findings);

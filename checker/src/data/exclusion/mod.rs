@@ -54,8 +54,12 @@ enum StaleAfter {
 }
 
 impl Checker for Exclusion {
+    fn measures_time(&self, model: Model) -> bool {
+        model == Model::Lease
+    }
+
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
-        if let Some(unknown) = lacks_clock(subject).filter(|_| subject.model == Model::Lease) {
+        if let Some(unknown) = lacks_clock(subject).filter(|_| self.measures_time(subject.model)) {
             return Ok(unknown);
         }
         let findings = check_objects(subject, budget, ENTRY.anomalies, |lease, findings| {

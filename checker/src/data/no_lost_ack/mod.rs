@@ -43,9 +43,12 @@ pub(crate) struct NoLostAck {
 }
 
 impl Checker for NoLostAck {
+    fn measures_time(&self, _: Model) -> bool {
+        self.max_staleness.is_some_and(|limit| limit.nanos() > 0)
+    }
+
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
-        let is_timed = self.max_staleness.is_some_and(|limit| limit.nanos() > 0);
-        if let Some(unknown) = lacks_clock(subject).filter(|_| is_timed) {
+        if let Some(unknown) = lacks_clock(subject).filter(|_| self.measures_time(subject.model)) {
             return Ok(unknown);
         }
         let judge = |set: &Object<'_>, findings: &mut Findings| self.judge(set, findings);

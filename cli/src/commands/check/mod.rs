@@ -123,6 +123,9 @@ impl Session<'_> {
         let budget = Budget::new(usize::MAX, self.options.threads);
         let job = self.watch.begin(input::name(path), &budget);
         let read = input::read(path, &self.options, &budget).map(|read| *history = read);
+        if self.checker.measures_time(self.arguments.choice.model) {
+            history.use_clock();
+        }
         let observations = history.observations();
         let subject = Subject {
             model: self.arguments.choice.model,
