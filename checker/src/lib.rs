@@ -17,6 +17,7 @@ mod oracle;
 mod service;
 mod threshold;
 pub mod wording;
+mod workload;
 
 pub use budget::Budget;
 pub use catalogue::{CHECKERS, find};
@@ -31,3 +32,4 @@ pub use examine::{examine, try_canary};
 #[doc(hidden)]
 pub use invariant::Invariant;
 pub use refute_history::Need;
+pub use workload::checker_of;

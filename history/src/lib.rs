@@ -26,6 +26,7 @@ pub mod text;
 mod trigger;
 pub mod units;
 mod value;
+mod workload;
 
 #[doc(hidden)]
 pub use access::Access;
@@ -48,3 +49,4 @@ pub use snapshot::{LogLine, Logs, Snapshot, SnapshotTime};
 pub use table::{SnapshotError, Table, TableFormat};
 pub use trigger::{NearEvent, TriggerMatch, TriggerRecord};
 pub use value::{Float, Value};
+pub use workload::Workload;

@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::oracle::{
-    Checked, Coverage, Findings, Object, Witness, anomaly, answering, build, check_objects,
-    integer, named, objects, pairs, replacing, require, showing,
+    Checked, Coverage, Findings, Object, Rejection, Witness, anomaly, answering, build,
+    check_objects, integer, named, objects, pairs, replacing, require, showing,
 };
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
 
@@ -16,7 +16,12 @@ pub(crate) const ENTRY: Entry = Entry {
     categories: &[Category::Safety, Category::Isolation],
     catches: "a read whose balances do not add up to the total, and negative or missing balances",
     blind_spots: "a transfer that is lost, or applied twice, as a whole",
-    anomalies: &["wrong-total", "negative-balance", "missing-balance"],
+    anomalies: &[
+        "wrong-total",
+        "negative-balance",
+        "missing-balance",
+        "unexpected-account",
+    ],
     needs: &[],
     is_threshold: false,
     checks_data: true,
@@ -31,6 +36,8 @@ struct Conservation {
     total: Option<i64>,
     /// Whether an account may be overdrawn.
     negative_balances: bool,
+    /// The only accounts that a read may show. Without it, any.
+    accounts: Option<Vec<Value>>,
 }
 
 impl Conservation {
@@ -76,6 +83,14 @@ impl Conservation {
         })
     }
 
+    /// JSON makes text of a map's keys, so accounts are compared as text.
+    fn has(&self, account: &Value) -> bool {
+        let is_it = |known: &Value| known == account || known.to_plain() == account.to_plain();
+        self.accounts
+            .as_ref()
+            .is_none_or(|all| all.iter().any(is_it))
+    }
+
     fn add_up(&self, read: &Operation, findings: &mut Findings) -> Result<i128, Malformed> {
         let mut sum = 0;
         for (account, balance) in pairs(read)? {
@@ -85,6 +100,7 @@ impl Conservation {
             };
             sum += i128::from(amount.unwrap_or(0));
             let kind = match amount {
+                _ if !self.has(account) => "unexpected-account",
                 None => "missing-balance",
                 Some(..0) if !self.negative_balances => "negative-balance",
                 Some(_) => continue,
@@ -162,6 +178,20 @@ fn verify(witness: Witness<'_>, options: &Conservation) -> Checked {
             require(overdrawn, "no balance is negative")
         }
         "missing-balance" => require(balances(0)?.contains(&None), "every account has a balance"),
+        "unexpected-account" => {
+            let known =
+                (options.accounts.as_deref()).ok_or(Rejection::Unmet("any account may exist"))?;
+            let known = Vec::from_iter(known.iter().map(Value::to_plain));
+            let shown = witness.ok(0, &[OpType::Read])?.output.as_map();
+            let mut names = shown
+                .unwrap_or_default()
+                .iter()
+                .map(|(name, _)| name.to_plain());
+            require(
+                names.any(|name| !known.contains(&name)),
+                "every account is known",
+            )
+        }
         _ => witness.foreign(),
     }
 }

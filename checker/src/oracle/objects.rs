@@ -1,5 +1,7 @@
 //! Splits a history into its objects, and finds each one's final reads.
 
+use std::hash::Hash;
+
 use refute_history::{Nanos, OpType, Operation, Outcome, Value};
 use rustc_hash::FxHashMap;
 
@@ -107,15 +109,32 @@ impl<'a> Object<'a> {
 
     /// Each node's last word: those of `reads` after which no other began on the same node.
     pub(crate) fn closing(reads: Vec<&'a Operation>) -> Vec<&'a Operation> {
-        let mut last_began: FxHashMap<Option<&str>, Nanos> = FxHashMap::default();
+        Object::last_of_each(reads, |read| read.node_seen.as_deref())
+    }
+
+    /// Like [`Object::closing`], but where reads name no node, their processes stand in.
+    pub(crate) fn last_words(reads: Vec<&'a Operation>) -> Vec<&'a Operation> {
+        Object::last_of_each(reads, Object::observer)
+    }
+
+    /// The node that answered or, failing that, the process that asked.
+    pub(crate) fn observer(op: &'a Operation) -> Result<&'a str, u64> {
+        op.node_seen.as_deref().ok_or(op.process_id)
+    }
+
+    fn last_of_each<T: Eq + Hash>(
+        reads: Vec<&'a Operation>,
+        group: impl Fn(&'a Operation) -> T,
+    ) -> Vec<&'a Operation> {
+        let mut last_began: FxHashMap<T, Nanos> = FxHashMap::default();
         for read in &reads {
-            let began = last_began.entry(read.node_seen.as_deref());
+            let began = last_began.entry(group(read));
             let began = began.or_insert(Nanos::MIN);
             *began = read.earliest().max(*began);
         }
         let reads = reads.into_iter();
         reads
-            .filter(|read| read.latest() >= last_began[&read.node_seen.as_deref()])
+            .filter(|read| read.latest() >= last_began[&group(read)])
             .collect()
     }
 

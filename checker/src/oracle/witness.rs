@@ -134,6 +134,18 @@ impl<'a> Witness<'a> {
         !reads.iter().rev().any(later)
     }
 
+    /// Whether one node answered both or, if neither names a node, one process made both.
+    pub(crate) fn have_one_observer(one: &Operation, other: &Operation) -> bool {
+        one.node_seen == other.node_seen
+            && (one.node_seen.is_some() || one.process_id == other.process_id)
+    }
+
+    /// Whether none of `reads` with the same observer began after `read` had ended.
+    pub(crate) fn is_observers_last(read: &Operation, reads: &[&Operation]) -> bool {
+        let mut reads = reads.iter();
+        !reads.any(|other| Witness::have_one_observer(read, other) && read.precedes(other))
+    }
+
     /// Confirms that no write can explain the element, which `read` is known to have returned.
     pub(crate) fn never_written(self, read: &'a Operation, write: OpType) -> Checked {
         let element = self.element()?;

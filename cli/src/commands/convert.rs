@@ -4,10 +4,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::PathBuf;
 
 use refute_checker::Budget;
-use refute_history::Model;
 use refute_history::formats::write_jsonl;
+use refute_history::{Model, Workload};
 
-use super::check::{input, models};
+use super::check::{input, models, workloads};
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
 
@@ -28,6 +28,10 @@ pub struct Arguments {
     /// Refuse operations that this model lacks
     #[arg(long, value_parser = models())]
     model: Option<Model>,
+
+    /// Turn the operations of this workload of Maelstrom's or Jepsen's into those of its model
+    #[arg(long, value_name = "NAME", value_parser = workloads(), conflicts_with = "model")]
+    workload: Option<Workload>,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -41,7 +45,7 @@ enum Format {
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         let options = input::options(self.model, self.independent);
-        let mut history = input::read(&self.file, &options, &Budget::default())?;
+        let mut history = input::read_as(self.workload, &self.file, &options, &Budget::default())?;
         if history.set_aside > 0 {
             output.note(format_args!(
                 "note: records from no client, such as the nemesis's, are left out: {}",

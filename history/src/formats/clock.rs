@@ -34,6 +34,12 @@ impl Clock {
         self.times.resize(position + 1, next);
     }
 
+    /// When the event at this position happened, if the file has usable times.
+    pub fn time(&self, position: u64) -> Option<Nanos> {
+        let time = self.times.get(usize::try_from(position).ok()?);
+        time.copied().filter(|_| self.has_advanced)
+    }
+
     #[cold]
     pub fn discard(&mut self) {
         *self = Clock {

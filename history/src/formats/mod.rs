@@ -19,6 +19,7 @@ mod scan;
 mod source;
 #[cfg(test)]
 mod tests;
+mod translate;
 mod write_edn;
 mod write_jsonl;
 

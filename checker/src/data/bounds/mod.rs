@@ -1,5 +1,6 @@
 //! Every read of a counter lies between what was certainly added and what may have been.
 
+pub(crate) mod sums;
 mod verify;
 
 use refute_history::units::Period;
@@ -7,11 +8,17 @@ use refute_history::{Category, CheckerName, Model, Nanos, OpType, Operation, Out
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::sums::{Doubt, MAX_RANGES};
 use crate::oracle::{
     Coverage, Findings, Object, Witness, anomaly, answering, build, check_objects, integer,
     lacks_clock, named, objects, replacing, requests,
 };
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
+
+const UNREACHABLE: &str = "unreachable-sum";
+
+/// A witness names this many of the adds in doubt.
+const MAX_ADDS_SHOWN: usize = 8;
 
 pub(crate) const ENTRY: Entry = Entry {
     name: CheckerName::Bounds.name(),
@@ -21,9 +28,10 @@ pub(crate) const ENTRY: Entry = Entry {
         Category::Durability,
         Category::Idempotency,
     ],
-    catches: "a read below the acknowledged adds, or above all that may have happened",
-    blind_spots: "errors that cancel out, or that are smaller than the adds of unknown outcome",
-    anomalies: &["too-low", "too-high"],
+    catches: "a read below the acknowledged adds, or above all that may have happened, and a \
+              final count that no subset of the adds of unknown outcome explains",
+    blind_spots: "errors that cancel out, or that equal some of the adds of unknown outcome",
+    anomalies: &["too-low", "too-high", UNREACHABLE],
     needs: &[],
     is_threshold: false,
     checks_data: true,
@@ -39,6 +47,8 @@ pub(crate) struct Bounds {
     /// How long after its acknowledgement a read may still miss an add. A node's last final read may not,
     /// and its earlier ones may for any time.
     max_staleness: Period,
+    /// Whether reads that are not final may miss adds for any time.
+    eventual: bool,
 }
 
 /// Running sums of amounts, by the time from which each counts.
@@ -91,7 +101,8 @@ impl Adds {
         let acknowledged: Vec<_> = acknowledged
             .filter_map(|add| Some((add.op.latest(), i128::from(add.op.input.as_int()?))))
             .collect();
-        let closing = Object::closing(counter.ok(OpType::Read).filter(|op| op.is_final).collect());
+        let closing =
+            Object::last_words(counter.ok(OpType::Read).filter(|op| op.is_final).collect());
         let by_sign = |adds: &[(Nanos, i128)]| {
             [i128::max, i128::min]
                 .map(|part| Sums::of(adds.iter().map(|&(ts, n)| (ts, part(n, 0)))))
@@ -110,6 +121,7 @@ impl Bounds {
         match (read.is_final, adds.closing.contains(&read.op_id)) {
             (true, true) => read.earliest(),
             (true, false) => Nanos::MIN,
+            (false, _) if self.eventual => Nanos::MIN,
             (false, _) => read.earliest().saturating_sub(self.max_staleness.nanos()),
         }
     }
@@ -125,14 +137,23 @@ impl Bounds {
         )
     }
 
-    fn judge(&self, counter: &Object<'_>, findings: &mut Findings) -> Result<Coverage, Malformed> {
+    fn judge(
+        &self,
+        counter: &Object<'_>,
+        budget: &Budget,
+        findings: &mut Findings,
+    ) -> Result<Coverage, Malformed> {
         let adds = Adds::of(counter)?;
-        let Some(first_ack) = counter.ok(OpType::Add).map(Operation::latest).min() else {
-            return self
-                .judge_reads(counter, &adds, findings)
-                .map(|()| Coverage::Idle);
-        };
         self.judge_reads(counter, &adds, findings)?;
+        if let Some(reason) = self.judge_final_counts(counter, &adds, budget, findings)? {
+            return Ok(Coverage::Undecided(reason));
+        }
+        let Some(first_ack) = counter.ok(OpType::Add).map(Operation::latest).min() else {
+            return Ok(Coverage::Idle);
+        };
+        if self.eventual && !counter.marks_finals {
+            return self.has_caught_up(counter);
+        }
         let mut reads = counter.ok(OpType::Read);
         let telling = |read: &Operation| {
             first_ack < self.horizon(&adds, read) && read.is_final == counter.marks_finals
@@ -140,6 +161,69 @@ impl Bounds {
         Ok(match reads.any(telling) {
             true => Coverage::Decided,
             false => counter.lacks_final(OpType::Read),
+        })
+    }
+
+    /// Gives the reason, if some count could not be judged.
+    fn judge_final_counts(
+        &self,
+        counter: &Object<'_>,
+        adds: &Adds,
+        budget: &Budget,
+        findings: &mut Findings,
+    ) -> Result<Option<String>, Malformed> {
+        let mut undecided = None;
+        for read in Object::last_words(counter.final_reads(OpType::Read)) {
+            if budget.is_expired() {
+                return Ok(Some("the time limit was reached".to_owned()));
+            }
+            let (count, horizon) = (reading(read)?, self.horizon(adds, read));
+            let doubt = Doubt::of(counter.all(OpType::Add), read, horizon, self.initial);
+            let returned = format!("{} returned {count}", named(read));
+            let (certain, doubtful, of_key) = (doubt.certain, doubt.adds.len(), counter.of_key());
+            match doubt.explains(count) {
+                Some(false) if doubt.spans(count) => findings.report(UNREACHABLE, |kind| {
+                    let text = format!(
+                        "{returned}, but the certain adds{of_key} make {certain}, and no subset of \
+                         the {doubtful} in doubt makes the remaining {}",
+                        count - certain
+                    );
+                    let shown = doubt.adds.iter().take(MAX_ADDS_SHOWN).copied();
+                    anomaly(kind, &Vec::from_iter([read].into_iter().chain(shown)), text)
+                }),
+                Some(_) => {}
+                None => {
+                    undecided = Some(format!(
+                        "{returned}, and the {doubtful} adds{of_key} in doubt have too many sums to \
+                         tell whether that is one; the limit is {MAX_RANGES} ranges"
+                    ));
+                }
+            }
+        }
+        Ok(undecided)
+    }
+
+    /// With no read marked final, a count that lacks an add may only be late.
+    fn has_caught_up(&self, counter: &Object<'_>) -> Result<Coverage, Malformed> {
+        let finals = Object::last_words(counter.final_reads(OpType::Read));
+        for read in &finals {
+            let doubt = Doubt::of(
+                counter.all(OpType::Add),
+                read,
+                read.earliest(),
+                self.initial,
+            );
+            if doubt.explains(reading(read)?) != Some(true) {
+                return Ok(Coverage::Undecided(format!(
+                    "{} does not show the adds{}, and may only lag: no read is marked final",
+                    named(read),
+                    counter.of_key()
+                )));
+            }
+        }
+        Ok(match finals.is_empty() {
+            true => counter.lacks_final(OpType::Read),
+            false => Coverage::Decided,
         })
     }
 
@@ -177,13 +261,15 @@ impl Checker for Bounds {
         if let Some(unknown) = lacks_clock(subject).filter(|_| self.measures_time(subject.model)) {
             return Ok(unknown);
         }
-        let judge = |counter: &Object<'_>, findings: &mut Findings| self.judge(counter, findings);
+        let judge =
+            |counter: &Object<'_>, findings: &mut Findings| self.judge(counter, budget, findings);
         let findings = check_objects(subject, budget, ENTRY.anomalies, judge)?;
         Ok(findings.finish("no add was acknowledged"))
     }
 
     fn verify(&self, subject: Subject<'_>, anomaly: &Anomaly, _: &Budget) -> Verification {
-        Witness::confirm(subject, anomaly, |witness| verify::verify(witness, self))
+        let witness = Witness { subject, anomaly };
+        verify::verify(witness, self).unwrap_or_else(|why| Verification::Rejected(why.to_string()))
     }
 
     fn plant(&self, subject: Subject<'_>, after_ts: Nanos) -> Option<Canary> {

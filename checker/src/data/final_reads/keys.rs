@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-use refute_history::{Interval, Model, Nanos, Operation, Outcome, Value};
+use refute_history::{Interval, Model, NEVER, Nanos, OpType, Operation, Outcome, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::Subject;
@@ -15,6 +15,8 @@ pub(super) struct Key<'a> {
     pub writes: Vec<Write<'a>>,
     /// A queue's dequeues and drains that may have.
     pub takers: Vec<&'a Operation>,
+    /// For each element of a set whose add has an unknown outcome, when a read first showed it.
+    pub sightings: FxHashMap<&'a Value, Nanos>,
     /// Each node's successful final reads, in order.
     pub finals: BTreeMap<Option<&'a str>, Vec<FinalRead<'a>>>,
 }
@@ -48,6 +50,7 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
                     key: access.key,
                     writes: Vec::new(),
                     takers: Vec::new(),
+                    sightings: FxHashMap::default(),
                     finals: BTreeMap::new(),
                 });
                 keys.len() - 1
@@ -55,6 +58,9 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
             let key = &mut keys[place];
             if access.op_type.is_write() {
                 key.writes.push(Write { op, value });
+                if subject.model == Model::Set && !op.is_ok() {
+                    key.sightings.insert(value, NEVER);
+                }
                 continue;
             }
             if subject.model == Model::Queue {
@@ -66,6 +72,10 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
                 reads.push(FinalRead { op, value, digest });
             }
         }
+    }
+    let reads = subject.ops.iter().filter(|op| op.is_ok());
+    for read in reads.filter(|op| subject.model == Model::Set && op.op_type == OpType::Read) {
+        keys[places[&(read.tenant(), &read.key)]].note_sightings(read);
     }
     for key in &mut keys {
         key.writes.sort_by_key(|write| write.op.invoke_ts);
@@ -98,6 +108,15 @@ fn digest(model: Model, value: &Value) -> u64 {
 }
 
 impl<'a> Key<'a> {
+    fn note_sightings(&mut self, read: &'a Operation) {
+        let elements = read.output.as_list().filter(|_| !self.sightings.is_empty());
+        for element in elements.unwrap_or_default() {
+            if let Some(seen_ts) = self.sightings.get_mut(element) {
+                *seen_ts = read.latest().min(*seen_ts);
+            }
+        }
+    }
+
     pub fn name(&self) -> String {
         match self.tenant {
             Some(tenant) => format!("{tenant}/{}", self.key.to_plain()),

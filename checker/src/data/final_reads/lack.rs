@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::FinalReads;
 use super::keys::{FinalRead, Key, Write, is_blank};
 use crate::data::bounds::reading;
+use crate::data::bounds::sums::Doubt;
 use crate::oracle::{items, requests};
 use crate::{Malformed, wording};
 
@@ -56,6 +57,30 @@ pub(super) fn of<'a>(
         count: short_by.unwrap_or(missing.len() as u64),
         model,
     }))
+}
+
+/// Whether the read is wrong in a way that only writes of unknown outcome reveal. It is waited for
+/// like any other lack, and then left to the model's own checker.
+pub(super) fn is_in_doubt(
+    options: &FinalReads,
+    model: Model,
+    key: &Key<'_>,
+    read: &FinalRead<'_>,
+) -> bool {
+    let began_ts = read.op.earliest();
+    if model == Model::Counter {
+        let adds = key.writes.iter().map(|write| write.op);
+        let doubt = Doubt::of(adds, read.op, began_ts, options.initial);
+        let is_wrong = |count| doubt.spans(count) && doubt.explains(count) == Some(false);
+        return reading(read.op).is_ok_and(is_wrong);
+    }
+    let seen = key.sightings.iter().filter(|(_, ts)| **ts < began_ts);
+    let mut missing: FxHashSet<&Value> = seen.map(|(element, _)| *element).collect();
+    let held = read.value.as_list().filter(|_| !missing.is_empty());
+    for element in held.unwrap_or_default() {
+        missing.remove(element);
+    }
+    !missing.is_empty()
 }
 
 /// Each value once, although a replay may have written it twice.

@@ -30,7 +30,7 @@ pub struct Progress {
     /// The keys on which a node is behind, or has given more than one answer.
     pub keys: Vec<Value>,
     pub nodes_differ: bool,
-    /// On some key every node lacks acknowledged data.
+    /// On some key every node lacks data that was acknowledged, or that a read has shown.
     pub all_lack: bool,
     /// When the first final read was sent.
     pub first_ts: Nanos,
@@ -66,16 +66,20 @@ impl FinalReads {
         };
         for key in &keys {
             let (changes, relapse_ts) = key.changes(subject.model);
-            let lacks = self.lacks(subject.model, key)?;
+            let mut behind = 0;
+            for read in key.last_reads() {
+                let lacks = lack::of(self, subject.model, key, read)?.is_some();
+                behind += usize::from(lacks || lack::is_in_doubt(self, subject.model, key, read));
+            }
             let differ = key.difference(subject.model).is_some();
-            if lacks.is_empty() && !differ && changes.is_empty() {
+            if behind == 0 && !differ && changes.is_empty() {
                 continue;
             }
             progress.keys.push(key.key.clone());
             progress.changes.extend(changes);
             progress.relapse_ts = progress.relapse_ts.max(relapse_ts);
             progress.nodes_differ |= differ;
-            progress.all_lack |= lacks.len() == key.finals.len() || !differ && !lacks.is_empty();
+            progress.all_lack |= behind == key.finals.len() || !differ && behind > 0;
             for (first, last) in key
                 .finals
                 .values()
@@ -91,7 +95,7 @@ impl FinalReads {
 
     /// Whether more time could have mended an anomaly of any checker.
     pub fn may_be_late(anomaly: &Anomaly, ops: &[Operation]) -> bool {
-        const OF_ABSENCE: [&str; 4] = ["lost", "ghost", "divergence", "too-low"];
+        const OF_ABSENCE: [&str; 5] = ["lost", "ghost", "divergence", "too-low", "unreachable-sum"];
         let in_witness = |op: &Operation| op.is_final && anomaly.witness.contains(&op.op_id);
         OF_ABSENCE.contains(&anomaly.kind.as_str()) && ops.iter().any(in_witness)
     }

@@ -1,5 +1,6 @@
 //! A set keeps every element whose addition it acknowledged, and invents none.
 
+mod vanished;
 mod verify;
 
 use refute_history::units::Period;
@@ -7,6 +8,7 @@ use refute_history::{Category, CheckerName, Model, Nanos, OpType, Operation};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use self::vanished::Elements;
 use crate::oracle::{
     Coverage, Findings, Object, Request, Witness, Writes, about, acknowledged, anomaly, build,
     check_objects, items, lacks_clock, lasting, named, objects, replacing, without,
@@ -22,10 +24,10 @@ pub(crate) const ENTRY: Entry = Entry {
         Category::Safety,
         Category::Idempotency,
     ],
-    catches: "acknowledged elements that no node's final read holds, elements that appear twice \
-              or that nobody added, and, with `max_staleness`, reads that lag too far",
-    blind_spots: "an element that one node keeps and another lost, which looks like lag unless \
-                  `max_staleness` is set or `convergence` runs too",
+    catches: "elements that were acknowledged or seen and that a final read lacks, elements that \
+              appear twice or that nobody added, and, with `max_staleness`, reads that lag too far",
+    blind_spots: "an element that vanishes and comes back before the final reads, which looks like \
+                  lag unless `max_staleness` is set",
     anomalies: &["lost", "never-written", "duplicate", "stale"],
     needs: &[],
     is_threshold: false,
@@ -40,6 +42,9 @@ pub(crate) struct NoLostAck {
     /// How long after its acknowledgement a read may still lack an element. Without it, stale
     /// reads are only counted.
     max_staleness: Option<Period>,
+    /// Whether a read may hold an element more often than it was added.
+    #[serde(default)]
+    allow_duplicates: bool,
 }
 
 impl Checker for NoLostAck {
@@ -51,16 +56,14 @@ impl Checker for NoLostAck {
         if let Some(unknown) = lacks_clock(subject).filter(|_| self.measures_time(subject.model)) {
             return Ok(unknown);
         }
-        let judge = |set: &Object<'_>, findings: &mut Findings| self.judge(set, findings);
+        let judge = |set: &Object<'_>, findings: &mut Findings| self.judge(subject, set, findings);
         let mut findings = check_objects(subject, budget, ENTRY.anomalies, judge)?;
         findings.total_losses(true);
         Ok(findings.finish("no add was acknowledged before the final reads"))
     }
 
     fn verify(&self, subject: Subject<'_>, anomaly: &Anomaly, _: &Budget) -> Verification {
-        Witness::confirm(subject, anomaly, |witness| {
-            verify::verify(witness, self.max_staleness)
-        })
+        Witness::confirm(subject, anomaly, |witness| verify::verify(witness, self))
     }
 
     fn plant(&self, subject: Subject<'_>, after_ts: Nanos) -> Option<Canary> {
@@ -82,22 +85,42 @@ impl Checker for NoLostAck {
 }
 
 impl NoLostAck {
-    fn judge(&self, set: &Object<'_>, findings: &mut Findings) -> Result<Coverage, Malformed> {
+    fn allowance(&self) -> Nanos {
+        self.max_staleness.map_or(0, Period::nanos)
+    }
+
+    fn judge(
+        &self,
+        subject: Subject<'_>,
+        set: &Object<'_>,
+        findings: &mut Findings,
+    ) -> Result<Coverage, Malformed> {
         let adds = Writes::of(set, OpType::Add);
         let closing = Object::closing(set.final_reads(OpType::Read));
         let (coverage, lost) = judge_final_reads(set, &adds, &closing, findings)?;
-        self.judge_each_read(set, &adds, &lost, findings)?;
+        let mut elements = Elements {
+            set,
+            adds: &adds,
+            sightings: self.judge_each_read(set, &adds, &lost, findings)?,
+            lost,
+        };
+        elements.judge_seen(&closing, findings)?;
+        // Only a run says which nodes there are.
+        if subject.observations.nodes.is_empty() {
+            elements.judge_each_node(self.allowance(), findings)?;
+        }
         Ok(coverage)
     }
 
-    fn judge_each_read(
+    /// Gives, for each add, the first read to end that held its element.
+    fn judge_each_read<'a>(
         &self,
-        set: &Object<'_>,
+        set: &Object<'a>,
         adds: &Writes<'_>,
         lost: &[bool],
         findings: &mut Findings,
-    ) -> Result<(), Malformed> {
-        let allowance = self.max_staleness.map_or(0, Period::nanos);
+    ) -> Result<Vec<Option<&'a Operation>>, Malformed> {
+        let allowance = self.allowance();
         let due_from = |place: usize| match adds.all[place].is_acknowledged() && !lost[place] {
             true => adds.all[place].op.latest().saturating_add(allowance),
             false => Nanos::MAX,
@@ -107,18 +130,24 @@ impl NoLostAck {
         due_times.sort();
         // For each element, the last read that held it, and how many times.
         let mut seen = vec![(usize::MAX, 0); adds.all.len()];
-        for (turn, read) in set.ok(OpType::Read).enumerate() {
+        let mut sightings = vec![None; adds.all.len()];
+        let mut reads = Vec::from_iter(set.ok(OpType::Read));
+        reads.sort_by_key(|read| read.latest());
+        for (turn, read) in reads.into_iter().enumerate() {
             let mut due_and_present = 0;
             for element in items(read)? {
                 let Some(place) = adds.source(element, read, findings) else {
                     continue;
                 };
                 if seen[place].0 != turn {
+                    if seen[place].0 == usize::MAX {
+                        sightings[place] = Some(read);
+                    }
                     seen[place] = (turn, 0);
                     due_and_present += usize::from(due_from[place] < read.earliest());
                 }
                 seen[place].1 += 1;
-                if seen[place].1 == adds.all[place].attempts + 1 {
+                if seen[place].1 == adds.all[place].attempts + 1 && !self.allow_duplicates {
                     findings.report("duplicate", |kind| duplicate(kind, &adds.all[place], read));
                 }
             }
@@ -134,7 +163,7 @@ impl NoLostAck {
                 });
             }
         }
-        Ok(())
+        Ok(sightings)
     }
 }
 

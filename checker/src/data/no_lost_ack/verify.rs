@@ -2,32 +2,20 @@ use refute_history::OpType::{Add, Read};
 use refute_history::Operation;
 use refute_history::units::Period;
 
+use super::NoLostAck;
 use crate::oracle::{Checked, Rejection, Witness, require};
 
-pub(super) fn verify(witness: Witness<'_>, max_staleness: Option<Period>) -> Checked {
+pub(super) fn verify(witness: Witness<'_>, options: &NoLostAck) -> Checked {
     let element = witness.element()?;
     let copies = |read: &Operation| {
         let items = read.output.as_list().unwrap_or_default();
         items.iter().filter(|item| **item == element).count()
     };
     match witness.kind() {
-        "lost" => {
-            let add = witness.ok(0, &[Add])?;
-            require(add.input == element, "the add is of another element")?;
-            let finals = witness.finals(add, Read);
-            require(!finals.is_empty(), "no final read succeeded")?;
-            let mut excuses = finals
-                .iter()
-                .filter(|read| copies(read) > 0 || !add.precedes(read));
-            let excused = excuses.any(|read| Witness::is_last_word(read, &finals));
-            require(
-                !excused,
-                "a final read holds the element, or began too early",
-            )
-        }
+        "lost" => lost(witness, options, |read| copies(read) > 0),
         "stale" => {
             let (add, read) = (witness.ok(0, &[Add])?, witness.ok(1, &[Read])?);
-            let allowance = max_staleness
+            let allowance = (options.max_staleness)
                 .ok_or(Rejection::Unmet("any staleness is allowed"))?
                 .nanos();
             require(add.input == element, "the add is of another element")?;
@@ -36,6 +24,7 @@ pub(super) fn verify(witness: Witness<'_>, max_staleness: Option<Period>) -> Che
             require(age > allowance, "the read began soon enough after the add")
         }
         "duplicate" => {
+            require(!options.allow_duplicates, "duplicates are allowed")?;
             let read = witness.ok(0, &[Read])?;
             let adds = witness
                 .possible(read, Add)
@@ -49,4 +38,38 @@ pub(super) fn verify(witness: Witness<'_>, max_staleness: Option<Period>) -> Che
         }
         _ => witness.foreign(),
     }
+}
+
+fn lost(witness: Witness<'_>, options: &NoLostAck, holds: impl Fn(&Operation) -> bool) -> Checked {
+    let (proof, read) = (witness.ok(0, &[Add, Read])?, witness.ok(1, &[Read])?);
+    let is_seen = proof.op_type == Read;
+    match is_seen {
+        true => require(holds(proof), "the earlier read does not hold the element")?,
+        false => require(
+            proof.input == witness.element()?,
+            "the add is of another element",
+        )?,
+    }
+    let finals = witness.finals(proof, Read);
+    let mut excuses = finals.iter().filter(|it| holds(it) || !proof.precedes(it));
+    if !finals.is_empty() && !excuses.any(|it| Witness::is_last_word(it, &finals)) {
+        return Ok(());
+    }
+    require(
+        witness.subject.observations.nodes.is_empty(),
+        "a final read holds the element, or began too early",
+    )?;
+    require(!holds(read), "the read holds the element")?;
+    let age = read.earliest().saturating_sub(proof.latest());
+    let allowance = options.max_staleness.map_or(0, Period::nanos);
+    require(age > allowance, "the read began too early")?;
+    let is_last = match witness.subject.ops.iter().any(|op| op.is_final) {
+        true => read.is_final && Witness::is_observers_last(read, &finals),
+        false => {
+            let mut reads = witness.possible(read, Read).filter(|op| op.is_ok());
+            let saw_it = is_seen && Witness::have_one_observer(proof, read);
+            reads.all(|other| other.invoke_ts <= read.invoke_ts) && (saw_it || !finals.is_empty())
+        }
+    };
+    require(is_last, "the read may only have lagged")
 }

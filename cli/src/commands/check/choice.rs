@@ -1,16 +1,20 @@
 //! Which checker the flags ask for, and with what options.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use refute_checker::{CHECKERS, Checker, Entry};
-use refute_history::{CheckerName, Model, Options, nearest};
+use refute_checker::{CHECKERS, Checker, Entry, checker_of};
+use refute_history::{CheckerName, Model, Options, Workload, nearest};
 
 use crate::exit::Failure;
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Choice {
     /// The kind of object that the history describes
-    #[arg(long, value_parser = models())]
-    pub model: Model,
+    #[arg(long, value_parser = models(), required_unless_present = "workload")]
+    pub model: Option<Model>,
+
+    /// In place of a model, the workload of Maelstrom's or Jepsen's whose rules apply
+    #[arg(long, value_name = "NAME", value_parser = workloads(), conflicts_with = "model")]
+    pub workload: Option<Workload>,
 
     /// A checker other than the model's default
     #[arg(long, value_name = "NAME")]
@@ -34,6 +38,11 @@ pub fn models() -> impl TypedValueParser<Value = Model> {
     names.try_map(|name| Model::named(&name).ok_or("unknown model"))
 }
 
+pub fn workloads() -> impl TypedValueParser<Value = Workload> {
+    let names = PossibleValuesParser::new(Workload::ALL.iter().map(|workload| workload.name()));
+    names.try_map(|name| Workload::named(&name).ok_or("unknown workload"))
+}
+
 fn json_or_text(text: &str) -> serde_json::Value {
     serde_json::from_str(text).unwrap_or_else(|_| text.into())
 }
@@ -52,8 +61,20 @@ fn as_in_a_history(text: &str) -> serde_json::Value {
 }
 
 impl Choice {
+    pub fn model(&self) -> Result<Model, Failure> {
+        let model = self.workload.map(Workload::model).or(self.model);
+        model.ok_or_else(|| {
+            Failure::bad_input("usage", "nothing says what the history describes")
+                .hint("pass `--model MODEL` or `--workload NAME`")
+        })
+    }
+
     pub fn in_words(&self) -> Result<String, Failure> {
-        let mut words = format!("model {}, checker {}", self.model, self.entry()?.name);
+        let rules = match self.workload {
+            Some(workload) => format!("workload {workload}"),
+            None => format!("model {}", self.model()?),
+        };
+        let mut words = format!("{rules}, checker {}", self.entry()?.name);
         words.extend(
             self.isolation
                 .iter()
@@ -71,7 +92,10 @@ impl Choice {
     pub fn build(&self) -> Result<Box<dyn Checker>, Failure> {
         let entry = self.entry()?;
         let bad_option = |message: String| Failure::bad_input("invalid-option", message);
-        let mut options = Options::new();
+        let mut options = match self.workload.map(checker_of) {
+            Some((own, defaults)) if own.name == entry.name => defaults,
+            _ => Options::new(),
+        };
         for option in &self.options {
             let Some((key, value)) = option.split_once('=') else {
                 return Err(bad_option(format!("`--option {option}` has no value"))
@@ -82,14 +106,14 @@ impl Choice {
         if let Some(level) = &self.isolation {
             if entry.name != CheckerName::Isolation.name() {
                 let message = format!("`--isolation` means nothing to the {} checker", entry.name);
-                return Err(
-                    bad_option(message).hint("it goes with `--model list-append` or `rw-register`")
-                );
+                return Err(bad_option(message).hint(
+                    "it goes with `--model list-append` or `rw-register`, and their workloads",
+                ));
             }
             options.insert("level".to_owned(), level.as_str().into());
         }
         if let Some(initial) = &self.initial {
-            let value = match (self.model, initial.as_str()) {
+            let value = match (self.model()?, initial.as_str()) {
                 (Model::Lock, _) => {
                     return Err(bad_option(
                         "a lock starts free, and takes no `--initial`".to_owned(),
@@ -110,8 +134,9 @@ impl Choice {
     }
 
     fn entry(&self) -> Result<&'static Entry, Failure> {
-        let model = self.model;
-        if model == Model::Custom && self.checker.is_none() && self.options.is_empty() {
+        let model = self.model()?;
+        let own = self.workload.map(|workload| checker_of(workload).0);
+        if self.model == Some(Model::Custom) && self.checker.is_none() && self.options.is_empty() {
             let hint = "add `--option name=NAME --option never=QUERY` for an invariant, or another `--checker`";
             return Err(Failure::bad_input(
                 "unknown-checker",
@@ -119,12 +144,11 @@ impl Choice {
             )
             .hint(hint));
         }
-        let name = self.checker.as_deref().unwrap_or(model.default_checker());
-        let fitting = || {
-            CHECKERS
-                .iter()
-                .filter(|entry| entry.models.contains(&model))
-        };
+        let default = own.map_or(model.default_checker(), |own| own.name);
+        let name = self.checker.as_deref().unwrap_or(default);
+        let unlisted = own.filter(|own| refute_checker::find(own.name).is_none());
+        let fitting =
+            || (unlisted.into_iter().chain(CHECKERS)).filter(|entry| entry.models.contains(&model));
         fitting().find(|entry| entry.name == name).ok_or_else(|| {
             let names = || fitting().map(|entry| entry.name);
             let hint = match nearest(name, names()) {

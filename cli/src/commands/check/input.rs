@@ -5,9 +5,9 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use refute_checker::Budget;
-use refute_history::Model;
 use refute_history::formats::{self, History, ReadOptions};
 use refute_history::text::harmless;
+use refute_history::{Model, Workload};
 
 use crate::exit::Failure;
 
@@ -27,6 +27,22 @@ pub fn name(path: &Path) -> String {
         true => "standard input".to_owned(),
         false => harmless(&path.to_string_lossy()),
     }
+}
+
+/// Like [`read`], with the operations of `workload` turned into those of its model.
+pub fn read_as(
+    workload: Option<Workload>,
+    path: &Path,
+    options: &ReadOptions,
+    budget: &Budget,
+) -> Result<History, Failure> {
+    let Some(workload) = workload else {
+        return read(path, options, budget);
+    };
+    let mut history = read(path, &workload.read_options(*options), budget)?;
+    let translated = workload.translate(&mut history);
+    translated.map_err(|error| broken(path, error.line, &error.cause))?;
+    Ok(history)
 }
 
 /// Stops early, with an error, once the budget has expired.

@@ -19,13 +19,13 @@ use serde::Serialize;
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
 use choice::Choice;
-pub use choice::models;
+pub use choice::{models, workloads};
 use page::Page;
 use watch::{Limit, Watch};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  refute check history.edn --model register\n  refute check history.jsonl --model list-append --isolation snapshot-isolation"
+    after_help = "Examples:\n  refute check history.edn --model register\n  refute check history.edn --workload broadcast\n  refute check history.jsonl --model list-append --isolation snapshot-isolation"
 )]
 pub struct Arguments {
     /// Histories in Refute's or Jepsen's formats, gzipped or not; `-` is standard input
@@ -88,7 +88,7 @@ impl Arguments {
             checker: self.choice.build()?,
             options: ReadOptions {
                 is_for_checking: true,
-                ..input::options(Some(self.choice.model), self.independent)
+                ..input::options(Some(self.choice.model()?), self.independent)
             },
             max_memory_bytes,
             watch: Watch::start(max_memory_bytes),
@@ -122,13 +122,18 @@ impl Session<'_> {
         *history = History::default();
         let budget = Budget::new(usize::MAX, self.options.threads);
         let job = self.watch.begin(input::name(path), &budget);
-        let read = input::read(path, &self.options, &budget).map(|read| *history = read);
-        if self.checker.measures_time(self.arguments.choice.model) {
+        let (model, workload) = (
+            self.arguments.choice.model()?,
+            self.arguments.choice.workload,
+        );
+        let read = input::read_as(workload, path, &self.options, &budget);
+        let read = read.map(|read| *history = read);
+        if self.checker.measures_time(model) {
             history.use_clock();
         }
         let observations = history.observations();
         let subject = Subject {
-            model: self.arguments.choice.model,
+            model,
             ops: &history.ops,
             observations: &observations,
         };
