@@ -28,12 +28,14 @@ fn drain(output: Json, at: i64) -> Operation {
 }
 
 #[test]
-fn an_element_on_one_node_is_stale_and_not_lost() {
+fn an_element_that_one_node_lacks_is_lost_unless_a_run_was_waiting_for_it() {
     let finals = [
         read(json!([1]), 50).on("n1").last(),
         read(json!([]), 52).on("n2").last(),
     ];
-    let set = history(Set, [add(1, 0)].into_iter().chain(finals));
+    let mut set = history(Set, [add(1, 0)].into_iter().chain(finals));
+    assert_eq!(set.says("no-lost-ack", NULL), "lost");
+    set.observations.nodes = vec!["n1".into(), "n2".into()];
     assert_eq!(set.says("no-lost-ack", NULL), "valid");
     assert_eq!(
         set.says("no-lost-ack", json!({"max_staleness": "1s"})),
@@ -51,7 +53,9 @@ fn halves_that_each_hold_a_part_are_no_pass() {
         read(json!([1]), 9).on("n1").last(),
         read(json!([2]), 9).on("n2").last(),
     ];
-    let set = history(Set, [add(1, 0), add(2, 2)].into_iter().chain(finals));
+    let mut set = history(Set, [add(1, 0), add(2, 2)].into_iter().chain(finals));
+    assert_eq!(set.says("no-lost-ack", NULL), "lost");
+    set.observations.nodes = vec!["n1".into(), "n2".into()];
     set.is_unknown("no-lost-ack", NULL, "had not converged");
 }
 
