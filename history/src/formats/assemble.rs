@@ -1,5 +1,6 @@
 //! Builds a history from the batches of a file, in order.
 
+use super::error::Limit;
 use super::misnamed::MisnamedKeys;
 use super::native::Written;
 use super::pairing::Pairing;
@@ -39,7 +40,7 @@ impl<'a> Assembly<'a> {
         let last = batch.error.as_ref().map_or(batch.lines, |(line, _)| *line);
         self.line = base
             .checked_add(last)
-            .ok_or_else(|| ReadError::at(base, "the file has too many lines"))?;
+            .ok_or_else(|| ReadError::at(base, Limit::Lines))?;
         self.history.set_aside += batch.other_lines;
         let mut brackets = batch.brackets.into_iter();
         let bracketed = brackets.try_for_each(|(line, bracket)| self.bracket(base + line, bracket));
@@ -135,7 +136,7 @@ impl<'a> Assembly<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> Result<History, ReadError> {
+    pub fn finish(mut self) -> Result<History, ReadError> {
         if let Some((line, bracket)) = self.open_bracket {
             let bracket = char::from(bracket);
             let cause =
@@ -169,6 +170,7 @@ impl<'a> Assembly<'a> {
                 ));
             }
         }
+        self.history.doubtful_keys = self.pairing.completions.finish(&mut self.history.ops);
         Ok(self.history)
     }
 }

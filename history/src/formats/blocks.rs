@@ -9,14 +9,16 @@ use std::io::Read;
 use std::sync::mpsc;
 
 use super::assemble::Assembly;
+use super::error::Limit;
+use super::log::Log;
 use super::record::{self, Batch};
-use super::{History, ReadError, ReadOptions, log};
+use super::{History, ReadError, ReadOptions};
 
 /// Small enough for a block and its records to stay in the processor's cache.
 const BLOCK_BYTES: usize = 128 << 10;
 
 /// Holds a read of five million elements, and bounds the cost of a bracket that never closes.
-const MAX_RECORD_BYTES: usize = 64 << 20;
+pub const MAX_RECORD_BYTES: usize = 64 << 20;
 
 /// Beyond this, the one thread that joins the records cannot keep up.
 const MAX_THREADS: usize = 4;
@@ -65,6 +67,8 @@ struct Joiner<'a> {
     assembly: Assembly<'a>,
     options: &'a ReadOptions,
     parser: Option<Parser>,
+    /// In place of a parser, for a file of log lines.
+    log: Option<Log>,
     /// The start of a record that the blocks so far do not hold whole.
     unfinished: Vec<u8>,
     /// Waiting until it has doubled keeps a long record from being parsed again and again.
@@ -81,28 +85,32 @@ impl Joiner<'_> {
         if self.unfinished.len() < self.retry_at && !block.is_last {
             return Ok(());
         }
-        self.parser = self.parser.or_else(|| choose_parser(&self.unfinished));
+        if self.parser.is_none() && self.log.is_none() && !self.unfinished.trim_ascii().is_empty() {
+            self.parser = choose_parser(&self.unfinished);
+            self.log = self.parser.is_none().then(Log::default);
+        }
         let parse = self.parser.unwrap_or(record::parse);
-        let batch = guess.unwrap_or_else(|| parse(&self.unfinished, block.is_last, self.options));
+        let batch = match &mut self.log {
+            Some(log) => log.parse(&self.unfinished, block.is_last, self.options)?,
+            None => guess.unwrap_or_else(|| parse(&self.unfinished, block.is_last, self.options)),
+        };
         self.unfinished.drain(..batch.bytes);
         self.retry_at = (2 * self.unfinished.len()).min(MAX_RECORD_BYTES);
         self.assembly.add(batch)?;
         if self.unfinished.len() >= MAX_RECORD_BYTES {
-            let limit = MAX_RECORD_BYTES >> 20;
-            let cause = format!("the record that begins here is not closed within {limit} MiB");
-            return Err(ReadError::at(self.assembly.line, cause));
+            return Err(ReadError::at(self.assembly.line, Limit::Record));
         }
         Ok(())
     }
 }
 
+/// None is chosen for log lines.
 fn choose_parser(start: &[u8]) -> Option<Parser> {
     Some(match start.trim_ascii_start() {
-        [] => return None,
         // Some loggers begin a line with the time or the level in brackets.
-        [b'[', second, ..] if second.is_ascii_alphanumeric() => log::parse,
+        [b'[', second, ..] if second.is_ascii_alphanumeric() => return None,
         [b'{' | b'[' | b'(' | b';' | b'#', ..] => record::parse,
-        _ => log::parse,
+        _ => return None,
     })
 }
 
@@ -116,6 +124,7 @@ pub fn read(text: impl Read, options: &ReadOptions) -> Result<History, ReadError
         assembly: Assembly::new(options),
         options,
         parser: None,
+        log: None,
         unfinished: Vec::new(),
         retry_at: 0,
     };
@@ -131,6 +140,7 @@ pub fn read(text: impl Read, options: &ReadOptions) -> Result<History, ReadError
             break;
         }
     }
+    joiner.log.map_or(Ok(()), Log::finish)?;
     joiner.assembly.finish()
 }
 

@@ -1,6 +1,16 @@
 //! What can be wrong with one record of a history.
 
+use super::blocks::MAX_RECORD_BYTES;
 use crate::{Model, NameError, Nanos, OpType};
+
+/// What stops the reading of a file in which nothing is known to be wrong.
+#[derive(Debug, thiserror::Error)]
+pub enum Limit {
+    #[error("the record that begins here is not closed within {} MiB", MAX_RECORD_BYTES >> 20)]
+    Record,
+    #[error("the file has too many lines")]
+    Lines,
+}
 
 /// Text from the file is always an excerpt, which is short and safe to show.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -53,6 +63,8 @@ pub enum RecordError {
     NoProcess(String),
     #[error("the line holds a second event")]
     SecondEvent,
+    #[error("a second test begins here: check the log of each run by itself")]
+    SecondRun,
     #[error("the line ends within `nil`")]
     CutInNil,
     #[error("the line ends before its value does")]

@@ -6,6 +6,7 @@
 mod assemble;
 mod blocks;
 mod clock;
+mod completion;
 mod edn;
 mod error;
 mod event;
@@ -25,10 +26,12 @@ mod write_jsonl;
 
 use std::io;
 
+#[doc(hidden)]
+pub use source::decode;
 pub use write_edn::write_edn;
 pub use write_jsonl::write_jsonl;
 
-use crate::{Model, Observations, Operation, Timeline};
+use crate::{Model, Observations, Operation, Timeline, Value};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ReadOptions {
@@ -64,6 +67,7 @@ pub struct History {
     lines: Vec<u32>,
     has_events: bool,
     clock: clock::Clock,
+    doubtful_keys: Vec<Value>,
 }
 
 impl History {
@@ -73,6 +77,11 @@ impl History {
             timeline: self.timeline,
             ..Observations::default()
         }
+    }
+
+    /// The keys on which the file leaves open what was written, so that an anomaly proves nothing.
+    pub fn doubtful_keys(&self) -> &[Value] {
+        &self.doubtful_keys
     }
 
     /// The line on which an operation begins.
@@ -94,6 +103,13 @@ pub struct ReadError {
 }
 
 impl ReadError {
+    /// Whether a limit of the reader's was reached, as it is on endless input.
+    #[doc(hidden)]
+    pub fn is_limit(&self) -> bool {
+        let limits = [error::Limit::Record, error::Limit::Lines];
+        limits.iter().any(|limit| limit.to_string() == self.cause)
+    }
+
     fn at(line: u32, cause: impl std::fmt::Display) -> ReadError {
         ReadError {
             line: line.into(),

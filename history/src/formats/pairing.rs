@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::completion::Completions;
 use super::error::RecordError;
 use super::event::{Details, Event, Phase, belongs, observes};
 use super::scan::excerpt;
@@ -18,6 +19,7 @@ pub struct Pairing {
     first_tuple_read: Option<u32>,
     /// When each process last completed, in a file that has no invocations.
     completed: FxHashMap<u64, usize>,
+    pub completions: Completions,
 }
 
 impl Pairing {
@@ -48,7 +50,7 @@ impl Pairing {
                 let time = time_of(position, history);
                 let op = &mut history.ops[open];
                 (op.outcome, op.complete_ts) = (outcome, time);
-                complete(op, event, options)?;
+                complete(op, event, &mut self.completions, options)?;
             }
         }
         Ok(())
@@ -83,6 +85,7 @@ impl Pairing {
             history.clock.correct(history.ops.len(), &details.refute);
             annotate(&mut op, *details);
         }
+        self.completions.invoke(&op, history.ops.len());
         self.open.insert(event.process, history.ops.len());
         history.ops.push(op);
         Ok(())
@@ -136,7 +139,12 @@ fn time_of(position: usize, history: &History) -> Nanos {
 }
 
 #[inline]
-fn complete(op: &mut Operation, event: Event, options: &ReadOptions) -> Result<(), RecordError> {
+fn complete(
+    op: &mut Operation,
+    event: Event,
+    completions: &mut Completions,
+    options: &ReadOptions,
+) -> Result<(), RecordError> {
     let (process, invoked) = (op.process_id, op.op_type);
     if let Some(completed) = event
         .op_type
@@ -178,8 +186,8 @@ fn complete(op: &mut Operation, event: Event, options: &ReadOptions) -> Result<(
         if event.value != op.input {
             op.output = event.value;
         }
-    } else if op.input.is_null() {
-        op.input = event.value;
+    } else if event.value != op.input && !event.value.is_null() {
+        completions.complete(op, event.value);
     }
     if let Some(details) = event.details {
         annotate(op, *details);

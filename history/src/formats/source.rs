@@ -13,6 +13,7 @@ const SNIFFED_BYTES: usize = 4096;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 pub const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
+/// The text of a file, which may be compressed.
 pub fn decode<'a>(source: impl Read + 'a) -> io::Result<Source<'a>> {
     let file = Sniffed::new(Box::new(source))?;
     let bytes: Source<'a> = match file.head.starts_with(GZIP_MAGIC) {
