@@ -27,6 +27,10 @@ use std::process::ExitCode;
 
 use arguments::Arguments;
 use output::Output;
+use refute_nemesis::allocator::Allocator;
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator;
 
 fn main() -> ExitCode {
     if let Some(code) = stages::run_if_asked() {

@@ -9,7 +9,7 @@ use crate::exit::Failure;
 #[derive(Clone, clap::Args)]
 pub struct Choice {
     /// The kind of object that the history describes
-    #[arg(long, value_parser = models(), required_unless_present = "workload")]
+    #[arg(long, value_parser = models())]
     pub model: Option<Model>,
 
     /// In place of a model, the workload of Maelstrom's or Jepsen's whose rules apply
@@ -18,19 +18,19 @@ pub struct Choice {
 
     /// A checker other than the model's default
     #[arg(long, value_name = "NAME")]
-    checker: Option<String>,
+    pub checker: Option<String>,
 
     /// The level that transactions must meet [default: strict-serializable]
     #[arg(long, value_name = "LEVEL")]
-    isolation: Option<String>,
+    pub isolation: Option<String>,
 
     /// What each key holds at first, as JSON or plain text [default: null, or "" for kv]
     #[arg(long, value_name = "VALUE", allow_hyphen_values = true)]
-    initial: Option<String>,
+    pub initial: Option<String>,
 
     /// Any other option of the checker, its value as JSON or plain text
     #[arg(long = "option", value_name = "K=V")]
-    options: Vec<String>,
+    pub options: Vec<String>,
 }
 
 pub fn models() -> impl TypedValueParser<Value = Model> {

@@ -9,7 +9,7 @@ use refute_history::formats::{self, History, ReadOptions};
 use refute_history::text::harmless;
 use refute_history::{Model, Workload};
 
-use crate::exit::Failure;
+use crate::exit::{Exit, Failure};
 
 const STANDARD_INPUT: &str = "-";
 
@@ -27,6 +27,10 @@ pub fn name(path: &Path) -> String {
         true => "standard input".to_owned(),
         false => harmless(&path.to_string_lossy()),
     }
+}
+
+pub fn is_folder(path: &Path) -> bool {
+    path != STANDARD_INPUT && path.is_dir()
 }
 
 /// Like [`read`], with the operations of `workload` turned into those of its model.
@@ -58,8 +62,14 @@ pub fn read(path: &Path, options: &ReadOptions, budget: &Budget) -> Result<Histo
         false if path.is_dir() => return Err(unreadable(io::ErrorKind::IsADirectory.into())),
         false => Box::new(File::open(path).map_err(unreadable)?),
     };
-    formats::read(Budgeted { source, budget }, options)
-        .map_err(|error| broken(path, error.line, &error.cause))
+    formats::read(Budgeted { source, budget }, options).map_err(|error| Failure {
+        // In a file, so long a record is a bracket left open. A pipe may simply never end.
+        exit: match error.is_limit() && !path.is_file() {
+            true => Exit::Inconclusive,
+            false => Exit::BadInput,
+        },
+        ..broken(path, error.line, &error.cause)
+    })
 }
 
 pub fn broken(path: &Path, line: u64, cause: &str) -> Failure {

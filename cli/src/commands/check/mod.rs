@@ -1,34 +1,41 @@
 //! `refute check`: runs a checker on histories from anywhere.
 
 mod choice;
+mod doubt;
 pub mod input;
 mod page;
+mod store;
+mod target;
+mod ulimit;
 mod view;
 mod watch;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use refute_checker::{Budget, Check, Checker, Decision, Subject, Verification, examine};
+use refute_checker::{Budget, Check, Decision, Subject, Verification, examine};
 use refute_history::formats::{History, ReadOptions};
 use refute_history::text::harmless;
 use refute_history::units::{Period, PeriodError};
+use refute_nemesis::allocator::set_last_resort;
 use refute_plan::Bytes;
 use serde::Serialize;
 
 use crate::exit::{Exit, Failure};
-use crate::output::Output;
+use crate::output::{Output, counted};
 use choice::Choice;
 pub use choice::{models, workloads};
 use page::Page;
+use target::Target;
+use ulimit::Ulimit;
 use watch::{Limit, Watch};
 
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  refute check history.edn --model register\n  refute check history.edn --workload broadcast\n  refute check history.jsonl --model list-append --isolation snapshot-isolation"
+    after_help = "Examples:\n  refute check store/latest\n  refute check history.edn --model register\n  refute check history.edn --workload broadcast\n  refute check history.jsonl --model list-append --isolation snapshot-isolation"
 )]
 pub struct Arguments {
-    /// Histories in Refute's or Jepsen's formats, gzipped or not; `-` is standard input
+    /// Histories in Refute's or Jepsen's formats, gzipped or not, or Jepsen's store folders; `-` is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 
@@ -62,6 +69,9 @@ fn seconds_or_period(text: &str) -> Result<Duration, PeriodError> {
 #[derive(Serialize)]
 struct Checked<'a> {
     file: &'a str,
+    /// The file that was read, where `file` is a store folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    history: Option<&'a str>,
     ops: usize,
     #[serde(flatten)]
     check: &'a Check,
@@ -72,31 +82,38 @@ struct Checked<'a> {
 
 struct Session<'a> {
     arguments: &'a Arguments,
-    checker: Box<dyn Checker>,
-    options: ReadOptions,
+    threads: usize,
     max_memory_bytes: u64,
+    ulimit: Option<Ulimit>,
     watch: Watch,
 }
 
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
+        // Bad flags are refused once, and before anything is read.
+        if self.choice.model().is_ok() || !self.files.iter().any(|path| input::is_folder(path)) {
+            self.choice.build()?;
+        }
         let max_memory_bytes = self
             .max_memory
             .map_or_else(watch::half_of_memory, |size| size.0);
+        let (ulimit, cores) = (Ulimit::of_process(), input::options(None, false).threads);
         let session = Session {
             arguments: &self,
-            checker: self.choice.build()?,
-            options: ReadOptions {
-                is_for_checking: true,
-                ..input::options(Some(self.choice.model()?), self.independent)
-            },
+            threads: ulimit.map_or(cores, |ulimit| ulimit.limit_threads(cores)),
             max_memory_bytes,
-            watch: Watch::start(max_memory_bytes),
+            ulimit,
+            watch: Watch::start(max_memory_bytes, ulimit),
         };
         let mut page = self.html.as_deref().map(Page::at).transpose()?;
-        let (mut exit, mut history) = (Exit::Pass, History::default());
-        for path in &self.files {
-            let ended = session.file(path, &mut history, page.as_mut(), output);
+        let (mut exit, mut history, mut methods) = (Exit::Pass, History::default(), Vec::new());
+        for (position, path) in self.files.iter().enumerate() {
+            session.prepare_last_resort(path, self.files.len() - position - 1, exit, output);
+            let ended = Target::of(path, &self).and_then(|target| {
+                methods.push(target.choice.in_words()?);
+                session.file(&target, &mut history, page.as_mut(), output)
+            });
+            set_last_resort(None);
             if let (Some(page), Err(failure)) = (&mut page, &ended) {
                 page.add_refused(path, failure);
             }
@@ -105,30 +122,64 @@ impl Arguments {
         // Freeing millions of values one by one would take longer than checking them did.
         std::mem::forget(history);
         if let Some(page) = page {
-            page.write(&self.choice.in_words()?)?;
+            methods.sort();
+            methods.dedup();
+            page.write(&methods.join("; "))?;
         }
         Ok(exit)
     }
 }
 
 impl Session<'_> {
+    /// Words the result now, for the case that one allocation takes more than the watch has left.
+    fn prepare_last_resort(&self, path: &Path, files_left: usize, exit: Exit, output: &Output) {
+        let Some(mut reason) = self.ulimit.map(Ulimit::reason) else {
+            return;
+        };
+        if files_left > 0 {
+            reason += &format!(
+                ", which left {} unchecked",
+                counted(files_left as u64, "more file")
+            );
+        }
+        let text = match output.json {
+            true => serde_json::json!(Checked {
+                file: &path.to_string_lossy(),
+                history: None,
+                ops: 0,
+                check: &Check::unknown(reason),
+                set_aside: None,
+            })
+            .to_string(),
+            false => format!("{}: unknown\n  {reason}", input::name(path)),
+        };
+        set_last_resort(Some((text + "\n", exit.max(Exit::Inconclusive).code())));
+    }
+
     fn file(
         &self,
-        path: &Path,
+        target: &Target<'_>,
         history: &mut History,
         page: Option<&mut Page>,
         output: &Output,
     ) -> Result<Exit, Failure> {
+        let (path, choice) = (target.file.as_path(), &target.choice);
+        if target.is_store() {
+            let (name, rules) = (input::name(path), target.in_words()?);
+            output.note(format_args!("note: checking {name} as {rules}"));
+        }
+        let (model, checker) = (choice.model()?, choice.build()?);
+        let options = ReadOptions {
+            threads: self.threads,
+            is_for_checking: true,
+            ..input::options(Some(model), target.independent)
+        };
         *history = History::default();
-        let budget = Budget::new(usize::MAX, self.options.threads);
+        let budget = Budget::new(usize::MAX, self.threads);
         let job = self.watch.begin(input::name(path), &budget);
-        let (model, workload) = (
-            self.arguments.choice.model()?,
-            self.arguments.choice.workload,
-        );
-        let read = input::read_as(workload, path, &self.options, &budget);
+        let read = input::read_as(choice.workload, path, &options, &budget);
         let read = read.map(|read| *history = read);
-        if self.checker.measures_time(model) {
+        if checker.measures_time(model) {
             history.use_clock();
         }
         let observations = history.observations();
@@ -139,14 +190,18 @@ impl Session<'_> {
         };
         let mut check = match read {
             Err(_) if budget.is_expired() => Check::unknown("the file was not read to its end"),
+            Err(failure) if failure.exit == Exit::Inconclusive => {
+                Check::unknown(format!("a limit was reached: {}", failure.message))
+            }
             Err(failure) => return Err(failure),
             Ok(()) if history.ops.is_empty() => Check::unknown("the history has no operations"),
             Ok(()) => {
                 job.start_checking(history.ops.len(), self.arguments.timeout);
                 let mut budget = budget.clone();
                 let left = self.max_memory_bytes.saturating_sub(watch::memory_in_use());
+                let left = left.min(self.ulimit.map_or(u64::MAX, Ulimit::bytes_left));
                 budget.max_memory_bytes = usize::try_from(left).unwrap_or(usize::MAX);
-                examine(&*self.checker, subject, &budget).map_err(|malformed| {
+                examine(&*checker, subject, &budget).map_err(|malformed| {
                     let line = history.line_of(malformed.op_id).unwrap_or_default();
                     input::broken(path, line, &malformed.cause)
                 })?
@@ -156,13 +211,17 @@ impl Session<'_> {
             check.reason = Some(self.reason(limit, &check));
         }
         drop_rejected(&mut check, output);
+        doubt::withdraw_doubtful(&mut check, history);
+        let file_read = path.to_string_lossy();
         let checked = Checked {
-            file: &path.to_string_lossy(),
+            file: &target.given.to_string_lossy(),
+            history: target.is_store().then_some(&file_read),
             ops: history.ops.len(),
             check: &check,
             set_aside: Some(history.set_aside).filter(|&count| count > 0),
         };
         output.result(&checked, || view::text(path, history, subject, &check));
+        set_last_resort(None);
         if let Some(page) = page {
             page.add(path, subject, &check);
         }
@@ -180,6 +239,7 @@ impl Session<'_> {
                 "the time limit was reached (--timeout {})",
                 Period(self.arguments.timeout)
             ),
+            Limit::Ulimit(ulimit) => ulimit.reason(),
             Limit::Memory => format!(
                 "the memory limit was reached (--max-memory {})",
                 Bytes(self.max_memory_bytes)

@@ -9,6 +9,8 @@ use nix::sys::signal::{SigSet, Signal};
 use procfs_core::process::StatM;
 use refute_checker::Budget;
 
+use super::ulimit::Ulimit;
+
 /// Reading fills about 5 MB in this time, which bounds how far the memory limit is overshot.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -27,6 +29,7 @@ const ERASE_LINE: &str = "\r\x1b[K";
 pub enum Limit {
     Time,
     Memory,
+    Ulimit(Ulimit),
 }
 
 struct Watched {
@@ -54,7 +57,7 @@ fn locked(current: &Mutex<Option<Watched>>) -> MutexGuard<'_, Option<Watched>> {
 }
 
 impl Watch {
-    pub fn start(max_memory_bytes: u64) -> Watch {
+    pub fn start(max_memory_bytes: u64, ulimit: Option<Ulimit>) -> Watch {
         exit_on_interrupt();
         let current = Arc::new(Mutex::new(None::<Watched>));
         let shared = Arc::downgrade(&current);
@@ -62,7 +65,7 @@ impl Watch {
             while let Some(current) = shared.upgrade() {
                 let pause = locked(&current)
                     .as_mut()
-                    .map(|watched| watched.tick(max_memory_bytes));
+                    .map(|watched| watched.tick(max_memory_bytes, ulimit));
                 std::thread::park_timeout(pause.unwrap_or(TICK));
             }
         });
@@ -93,7 +96,7 @@ impl Job<'_> {
         if let Some(watched) = locked(&self.0.current).as_mut() {
             (watched.ops, watched.deadline) = (Some(ops), Instant::now().checked_add(timeout));
             if timeout < TICK {
-                watched.tick(u64::MAX);
+                watched.tick(u64::MAX, None);
                 self.0.thread.unpark();
             }
         }
@@ -118,7 +121,7 @@ impl Drop for Job<'_> {
 
 impl Watched {
     /// Enforces the limits, and says how long to wait before the next look.
-    fn tick(&mut self, max_memory_bytes: u64) -> Duration {
+    fn tick(&mut self, max_memory_bytes: u64, ulimit: Option<Ulimit>) -> Duration {
         let (now, memory) = (Instant::now(), memory_in_use());
         let left = self
             .deadline
@@ -127,7 +130,8 @@ impl Watched {
         self.reached = self
             .reached
             .or(late)
-            .or((memory > max_memory_bytes).then_some(Limit::Memory));
+            .or((memory > max_memory_bytes).then_some(Limit::Memory))
+            .or(ulimit.filter(|it| it.bytes_left() == 0).map(Limit::Ulimit));
         if self.reached.is_some() {
             self.budget.expire();
             return TICK;
@@ -172,10 +176,12 @@ fn exit_on_interrupt() {
 pub fn memory_in_use() -> u64 {
     let sizes = refute_nemesis::proc::read::<StatM>("self", "statm");
     let pages = sizes.map_or(0, |sizes| sizes.resident.saturating_sub(sizes.shared));
-    let page_bytes = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE)
-        .ok()
-        .flatten();
-    pages * page_bytes.unwrap_or(4096) as u64
+    pages * page_bytes()
+}
+
+pub fn page_bytes() -> u64 {
+    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
+    size.ok().flatten().unwrap_or(4096) as u64
 }
 
 /// Half of the machine's memory, or of the container's if that is less.
