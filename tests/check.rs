@@ -29,7 +29,7 @@ pub fn check(content: impl AsRef<[u8]>, flags: &str) -> Ended {
 
 /// Forty writes and swaps that all overlap, and one swap too many: only a search through every
 /// subset of the others shows that.
-fn hard_key_and_easy_key() -> String {
+pub fn hard_key_and_easy_key() -> String {
     let op = |key: &str, op_type: &str, input: Value, from: i64| {
         let line = json!({"key": key, "op_type": op_type, "input": input, "invoke_ts": from, "complete_ts": from + 1000});
         format!("{line}\n")

@@ -119,7 +119,11 @@ fn a_damaged_event_is_an_error_wherever_it_stands() {
 fn a_completion_that_passes_for_other_text_is_missed_by_its_process() {
     let log = whole_log(LAYOUTS[3], 9);
     let completion = "INFO  jepsen.util - 1\t:ok\t:read\t9";
-    for damaged in ["INFO  jepsen.ut1l - 1\t:ok\t:read\t9", "garbage"] {
+    for damaged in [
+        "INFO  jepsen.ut1l - 1\t:ok\t:read\t9",
+        "INFO  jepsen.utok\t:read\t9",
+        "garbage",
+    ] {
         let message = refused(&log.replace(completion, damaged));
         assert!(
             message.contains("line 26: process 1 never completes"),

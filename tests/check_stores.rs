@@ -70,7 +70,7 @@ fn the_stores_options_apply_unless_a_flag_says_otherwise() {
             &log(&format!("{level} serializable"), ""),
         ),
         ("strict/history.txt", LATE_APPEND),
-        ("strict/jepsen.log", &log("", ":workload :append")),
+        ("strict/jepsen.log", &log("", ":name \"shelf 1.2 append\"")),
         ("two/history.txt", LATE_APPEND),
         (
             "two/jepsen.log",

@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
-use crate::check::STALE;
+use crate::check::{STALE, hard_key_and_easy_key};
 use crate::check_files::gzip;
 use crate::support::{Ended, Sandbox};
 
@@ -57,4 +57,11 @@ fn endless_input_is_unknown() {
 fn running_out_of_memory_does_not_hide_an_earlier_violation() {
     let ended = endless("-d 60000", STALE, b"{:value [", &b"1 ".repeat(9000)).exited(1);
     assert_eq!(results(&ended), ["invalid", "unknown"]);
+}
+
+#[test]
+fn a_search_that_outgrows_the_limit_is_unknown() {
+    let ended = endless("-d 12000", &hard_key_and_easy_key(), b"", STALE.as_bytes()).exited(3);
+    let first = ended.stdout.lines().next().unwrap();
+    assert!(first.contains("memory limit"), "{first}");
 }

@@ -11,7 +11,7 @@ pub struct Gaps {
     open: FxHashMap<i64, Open>,
     /// The latest line that was neither an event nor the start of a message.
     last_text: u32,
-    /// The latest such line that continued nothing.
+    /// The latest line that was skipped, though it continued nothing or had part of an event.
     last_stray: u32,
     first: Option<ReadError>,
 }

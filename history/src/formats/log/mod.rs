@@ -106,6 +106,9 @@ impl Log {
             if let Some(process) = integer(split.process).filter(|_| split.phase != Phase::Invoke) {
                 self.gaps.lookalike(process, self.line);
             }
+        } else if contains(line, b"\t:") {
+            // Little but an event has a keyword after a tab.
+            self.gaps.stray(self.line);
         }
         match Header::of(line).filter(|_| !starts_with_process(raw)) {
             Some(header) => {

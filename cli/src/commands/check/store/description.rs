@@ -13,7 +13,7 @@ use super::{file, outline};
 /// A log has described its test by then, and results have shown their kind.
 const HEAD_BYTES: u64 = 1 << 20;
 
-/// The strongest level, and so the one that decides if a test names several.
+/// Elle's default. As the strongest level, it also decides if a test names several.
 const STRICT: &str = "strict-serializable";
 
 #[derive(Default)]
@@ -73,11 +73,12 @@ impl Description {
             name: stated.map(str::to_owned),
             ..Description::default()
         };
-        // A test's name is only a hint. Jepsen gives it to the folder above the run's.
+        // A test's name, such as `etcd append`, is only a hint. Jepsen gives it to the folder above the run's.
         let real = folder.canonicalize().unwrap_or_default();
         let folders = real.iter().rev().take(2).filter_map(|name| name.to_str());
         let hints = test.option("name").into_iter().chain(folders);
-        let hinted = || hints.filter_map(Workload::named).next();
+        let words = hints.flat_map(|name| name.split(' '));
+        let hinted = || words.filter_map(workload_named).next();
         description.workload = stated.map_or_else(hinted, workload_named);
         if description.workload.is_none() {
             description.read_results(&results);
@@ -124,15 +125,17 @@ impl Description {
                 let keys = ["consistency-models", "expected-consistency-model"];
                 let mut lists = keys.iter().map(|key| test.option(key));
                 let mut levels = lists.find(|it| !it.is_empty()).unwrap_or_default();
-                if levels.contains(&STRICT) {
+                if levels.is_empty() || levels.contains(&STRICT) {
                     levels = vec![STRICT];
                 }
                 self.levels = levels.into_iter().map(str::to_owned).collect();
             }
-            Some(Model::Register) => {
-                if let [.., "value", initial] = test.option("model")[..] {
-                    self.initial = Some(initial.to_owned());
-                }
+            // The default is spelt out, so that the note shows what was assumed.
+            Some(Model::Register) if self.workload.is_none() => {
+                self.initial = Some(match test.option("model")[..] {
+                    [.., "value", initial] => initial.to_owned(),
+                    _ => "nil".to_owned(),
+                });
             }
             Some(Model::Ledger) => {
                 let numbers = |key| {
