@@ -9,6 +9,7 @@ mod check_stores;
 mod check_times;
 mod check_traps;
 mod check_ulimit;
+mod check_workloads;
 mod command_line;
 mod discover_claims;
 mod docker;

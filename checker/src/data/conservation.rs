@@ -34,6 +34,8 @@ pub(crate) const ENTRY: Entry = Entry {
 struct Conservation {
     /// The sum of all balances. Without it, that of the first read.
     total: Option<i64>,
+    /// Without `total`: the total if some read adds up to it, or there is no other to compare with.
+    usual_total: Option<i64>,
     /// Whether an account may be overdrawn.
     negative_balances: bool,
     /// The only accounts that a read may show. Without it, any.
@@ -42,7 +44,8 @@ struct Conservation {
 
 impl Conservation {
     fn judge(&self, ledger: &Object<'_>, findings: &mut Findings) -> Result<Coverage, Malformed> {
-        let mut expected = self.total.map(|total| (i128::from(total), None));
+        let total = self.total.or_else(|| self.assumed_total(ledger));
+        let mut expected = total.map(|total| (i128::from(total), None));
         let mut compared = Vec::new();
         let is_empty = |read: &&Operation| read.output.as_map().is_none_or(<[_]>::is_empty);
         for read in ledger.ok(OpType::Read) {
@@ -81,6 +84,18 @@ impl Conservation {
             }
             false => ledger.lacks_final(OpType::Read),
         })
+    }
+
+    fn assumed_total(&self, ledger: &Object<'_>) -> Option<i64> {
+        let usual = self.usual_total?;
+        let reads = ledger
+            .ok(OpType::Read)
+            .filter_map(|read| read.output.as_map());
+        let sums = Vec::from_iter(reads.filter(|it| !it.is_empty()).map(|accounts| {
+            let balances = accounts.iter().filter_map(|(_, balance)| balance.as_int());
+            balances.map(i128::from).sum::<i128>()
+        }));
+        (sums.len() == 1 || sums.contains(&usual.into())).then_some(usual)
     }
 
     /// JSON makes text of a map's keys, so accounts are compared as text.
@@ -164,9 +179,9 @@ fn verify(witness: Witness<'_>, options: &Conservation) -> Checked {
         |place| balances(place).map(|all| all.into_iter().flatten().map(i128::from).sum::<i128>());
     match witness.kind() {
         "wrong-total" => {
-            let total = options
-                .total
-                .map_or_else(|| sum(1), |total| Ok(total.into()))?;
+            let usual = options.usual_total.filter(|_| witness.op(1).is_err());
+            let total =
+                (options.total.or(usual)).map_or_else(|| sum(1), |total| Ok(total.into()))?;
             require(sum(0)? != total, "the balances add up")
         }
         "negative-balance" => {

@@ -10,9 +10,13 @@ use refute_history::{Options, Workload};
 use crate::Entry;
 use crate::data::{bounds, conservation, no_lost_ack};
 
+/// The `:total-amount` of `jepsen.tests.bank`, which a test may change.
+const BANK_TOTAL: i64 = 100;
+
 /// The checker for a history that [`Workload::translate`] has had, and its default options.
 pub fn checker_of(workload: Workload) -> (&'static Entry, Options) {
-    let on = |flag: &str| Options::from_iter([(flag.to_owned(), true.into())]);
+    let with = |name: &str, value| Options::from_iter([(name.to_owned(), value)]);
+    let on = |flag| with(flag, true.into());
     match workload {
         // Maelstrom makes a set of whatever a node returns.
         Workload::Broadcast | Workload::GSet => (&no_lost_ack::ENTRY, on("allow_duplicates")),
@@ -24,6 +28,6 @@ pub fn checker_of(workload: Workload) -> (&'static Entry, Options) {
         Workload::TxnListAppend | Workload::TxnRwRegister => {
             (&crate::isolation::ENTRY, Options::new())
         }
-        Workload::Bank => (&conservation::ENTRY, Options::new()),
+        Workload::Bank => (&conservation::ENTRY, with("usual_total", BANK_TOTAL.into())),
     }
 }

@@ -12,5 +12,7 @@ mod properties;
 mod replicas;
 mod services;
 mod sessions;
+mod sets_and_counters;
 mod simulation;
 mod thresholds;
+mod workloads;

@@ -21,6 +21,12 @@ fn set_plan(keys: &[&str]) -> Plan {
 /// Adds 1 to 31, of which the fifth times out. Then reads n1 and n2 as a trial would, and `holds`
 /// says whether a node has an element so many milliseconds after the first read.
 fn watch(plan: &Plan, holds: impl Fn(&str, i64, Nanos) -> bool) -> (RunResult, Nanos) {
+    watch_answers(plan, |node, ms| {
+        Value::list((1..=ADDS).filter(|element| holds(node, *element, ms)))
+    })
+}
+
+fn watch_answers(plan: &Plan, answer: impl Fn(&str, Nanos) -> Value) -> (RunResult, Nanos) {
     let spec = plan.trial(&plan.scenarios[0], 1, Purpose::Planned, &Vars::new());
     let mut waited_ms = 0;
     let result = run(plan, |trial| {
@@ -38,7 +44,7 @@ fn watch(plan: &Plan, holds: impl Fn(&str, i64, Nanos) -> bool) -> (RunResult, N
                 let (op_id, ts) = (100 + trial.ops.len() as u64, (FIRST_READ_MS + ms) * MS);
                 trial.ops.push(Operation {
                     key: trial.ops[0].key.clone(),
-                    output: Value::list((1..=ADDS).filter(|element| holds(node, *element, ms))),
+                    output: answer(node, ms),
                     outcome: Outcome::Ok,
                     complete_ts: ts + MS,
                     node_seen: Some(node.into()),
@@ -57,7 +63,10 @@ fn watch(plan: &Plan, holds: impl Fn(&str, i64, Nanos) -> bool) -> (RunResult, N
 
 /// The anomalies, or the verdict and blame if there is none; and how long the reads went on.
 fn outcome(plan: &Plan, holds: impl Fn(&str, i64, Nanos) -> bool) -> String {
-    let (result, waited_ms) = watch(plan, holds);
+    describe(watch(plan, holds))
+}
+
+fn describe((result, waited_ms): (RunResult, Nanos)) -> String {
     let verified = |found: &Finding| found.verification == Some(Verification::Verified);
     assert!(result.findings.iter().all(verified));
     let kinds: Vec<_> = result
@@ -129,6 +138,30 @@ fn a_write_of_unknown_outcome_may_be_on_every_node_or_on_none() {
     );
     let on_one = |node: &str, element, _| node == "n1" || element != 5;
     assert_eq!(outcome(&plan, on_one), "divergence after 30000");
+}
+
+#[test]
+fn an_unknown_write_that_was_seen_is_waited_for_and_then_lost() {
+    let plan = set_plan(&[]);
+    // Only n1 shows it at first, so the reads go on. It is then on neither node until `back_ms`.
+    let gone_until = |back_ms| {
+        move |node: &str, element, ms| element != 5 || (node == "n1" && ms == 0) || ms >= back_ms
+    };
+    assert!(outcome(&plan, gone_until(4000)).starts_with("PASS"));
+    assert_eq!(outcome(&plan, gone_until(Nanos::MAX)), "lost after 10250");
+}
+
+#[test]
+fn a_count_that_is_no_sum_of_the_adds_is_waited_for() {
+    let plan = set_plan(&["model: counter"]);
+    // The 5 of unknown outcome is in, and until `whole_ms` the acknowledged 2 is not.
+    let outcome = |whole_ms| {
+        let count =
+            |_: &str, ms| Value::Int((1..=ADDS).sum::<i64>() - 2 * i64::from(ms < whole_ms));
+        describe(watch_answers(&plan, count))
+    };
+    assert_eq!(outcome(4000), "PASS-hardening - DONE after 4250");
+    assert_eq!(outcome(Nanos::MAX), "unreachable-sum after 10000");
 }
 
 #[test]

@@ -45,6 +45,8 @@ pub(super) struct Logs<'a> {
     pub by_key: BTreeMap<Cow<'a, str>, Log<'a>>,
     /// The successful poll that began last.
     last_poll: Option<&'a Operation>,
+    /// The last to end of those whose answer the file lacks.
+    last_unrecorded: Option<&'a Operation>,
 }
 
 impl<'a> Logs<'a> {
@@ -65,8 +67,14 @@ impl<'a> Logs<'a> {
                     log.add(&step.key, step.action, Sighting { message, op }, findings);
                 }
             }
-            if polls(op) && (logs.last_poll).is_none_or(|last| last.earliest() < op.earliest()) {
-                logs.last_poll = Some(op);
+            let polls = || steps::poll_answers(op);
+            if polls().next().is_some() {
+                let candidates = logs.last_poll.into_iter().chain([op]);
+                logs.last_poll = candidates.max_by_key(|poll| poll.earliest());
+            }
+            if polls().any(|answer| answer.is_none()) {
+                let candidates = logs.last_unrecorded.into_iter().chain([op]);
+                logs.last_unrecorded = candidates.max_by_key(|poll| poll.latest());
             }
         }
         Ok(Some(logs))
@@ -74,16 +82,10 @@ impl<'a> Logs<'a> {
 
     pub fn judge(&self, findings: &mut Findings) {
         for (key, log) in &self.by_key {
-            let coverage = log.judge(key, self.last_poll, findings);
+            let coverage = log.judge(key, self, findings);
             findings.cover(key.to_string(), coverage);
         }
     }
-}
-
-/// A poll that returned nothing has no steps, and counts too.
-fn polls(op: &Operation) -> bool {
-    let is_poll = |step: &Value| step.as_list().and_then(<[_]>::first) == Some(&"poll".into());
-    op.is_ok() && op.output.as_list().unwrap_or_default().iter().any(is_poll)
 }
 
 impl<'a> Log<'a> {
@@ -142,29 +144,23 @@ impl<'a> Log<'a> {
         self.entries.keys().next() == Some(&offset)
     }
 
-    fn judge(&self, key: &str, last_poll: Option<&Operation>, findings: &mut Findings) -> Coverage {
-        let mut coverage = Coverage::Idle;
+    fn judge(&self, key: &str, logs: &Logs<'_>, findings: &mut Findings) -> Coverage {
+        let (mut undecided, mut is_exercised) = (None, false);
         for fate in &self.fates {
             let acknowledged = fate.sends.iter().find(|send| send.op.is_ok());
-            match (fate.polled, acknowledged) {
-                (Some(polled), _) => fate.judge_source(key, polled, findings),
-                (None, Some(send)) if !self.is_missed(key, *send, last_poll, findings) => {
-                    coverage = Coverage::Undecided(format!(
-                        "no poll began after {} to key {key}, so it may be lost",
-                        named(send.op)
-                    ));
-                }
-                (None, _) => {}
+            findings.count("acknowledged sends", acknowledged.iter().len());
+            if let Some(polled) = fate.polled {
+                is_exercised |= acknowledged.is_some();
+                fate.judge_source(key, polled, findings);
+            } else if let Some(&send) = acknowledged {
+                undecided = self.judge_absence(key, send, logs, findings).or(undecided);
             }
             if fate.possible_sends().count() > 1 {
-                coverage = Coverage::Undecided(format!(
+                undecided = Some(format!(
                     "the message {} was sent to key {key} twice, and this checker needs unique ones",
                     wording::value(fate.sends[0].message.value)
                 ));
-            } else if acknowledged.is_some() && matches!(coverage, Coverage::Idle) {
-                coverage = Coverage::Decided;
             }
-            findings.count("acknowledged sends", acknowledged.iter().len());
         }
         for [one, other] in &self.duplicates {
             let fate = &self.fates[self.places[one.message.value]];
@@ -178,17 +174,17 @@ impl<'a> Log<'a> {
                 });
             }
         }
-        coverage
+        undecided.map_or(Coverage::decided_if(is_exercised), Coverage::Undecided)
     }
 
-    /// Reports an acknowledged message that no poll returned, if some poll could have.
-    fn is_missed(
+    /// Reports an acknowledged message that no poll returned, or says why that decides nothing.
+    fn judge_absence(
         &self,
         key: &str,
         Sighting { message, op }: Sighting<'a>,
-        last_poll: Option<&Operation>,
+        logs: &Logs<'_>,
         findings: &mut Findings,
-    ) -> bool {
+    ) -> Option<String> {
         let sent = || {
             format!(
                 "{} put {message} on key {key}, and no poll returned it",
@@ -197,21 +193,34 @@ impl<'a> Log<'a> {
         };
         let is_beyond =
             |it: &Sighting<'_>| message.offset.is_some() && it.message.offset > message.offset;
-        if let Some(beyond) = self.highest_polled.filter(is_beyond) {
-            findings.report("lost-write", |kind| {
+        let unrecorded = logs.last_unrecorded.filter(|poll| !poll.precedes(op));
+        let later_poll = logs.last_poll.filter(|poll| op.precedes(poll));
+        match (
+            self.highest_polled.filter(is_beyond),
+            unrecorded,
+            later_poll,
+        ) {
+            (Some(_), Some(poll), _) => {
+                return Some(format!(
+                    "{}, unless {} did, whose answer the file lacks: check `history.txt`",
+                    sent(),
+                    named(poll)
+                ));
+            }
+            // Polls may lag for any time, so the end of a log is no reason for doubt.
+            (None, Some(_), _) => findings.count("sends left to polls without an answer", 1),
+            (Some(beyond), None, _) => findings.report("lost-write", |kind| {
                 let (poll, later) = (named(beyond.op), beyond.message);
                 let text = format!("{}, although {poll} returned {later}", sent());
                 concerning(kind, key, &[message, later], &[op, beyond.op], text)
-            });
-        } else if let Some(poll) = last_poll.filter(|poll| op.precedes(poll)) {
-            findings.report("unseen", |kind| {
-                let text = format!("{}, up to the last, {}", sent(), named(poll));
+            }),
+            (None, None, Some(poll)) => findings.report("unseen", |kind| {
+                let text = format!("{}, not even the last, {}", sent(), named(poll));
                 concerning(kind, key, &[message], &[op, poll], text)
-            });
-        } else {
-            return false;
+            }),
+            (None, None, None) => return Some(format!("{}, but none began after it", sent())),
         }
-        true
+        None
     }
 }
 

@@ -61,7 +61,7 @@ impl Checker for Kafka {
         if order::judge(subject.ops, &logs, budget, &mut findings)?.is_none() {
             findings.cover_nothing("the time limit was reached");
         }
-        Ok(findings.finish("no send was acknowledged"))
+        Ok(findings.finish("no poll returned an acknowledged message"))
     }
 
     fn verify(&self, subject: Subject<'_>, anomaly: &Anomaly, _: &Budget) -> Verification {

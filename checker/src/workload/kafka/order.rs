@@ -45,10 +45,16 @@ pub(super) fn judge<'a>(
             if matches!(op.op_type.name(), "assign" | "subscribe") {
                 client.assign(op);
             }
+            let is_unrecorded = steps::poll_answers(op).any(|answer| answer.is_none());
+            if is_unrecorded {
+                client
+                    .positions
+                    .retain(|(action, _), _| *action == Action::Send);
+            }
             let steps = steps::of(op)?;
             for step in &steps {
                 client.follow(op, step, &logs.by_key[&step.key], findings);
-                if may_rebalance && step.action == Action::Poll {
+                if (may_rebalance || is_unrecorded) && step.action == Action::Poll {
                     client.positions.remove(&(step.action, step.key.clone()));
                 }
             }

@@ -89,6 +89,16 @@ pub(super) fn of(op: &Operation) -> Result<Vec<Step<'_>>, Malformed> {
     Ok(steps)
 }
 
+/// What each poll of a successful operation returned, even if that is nothing. Maelstrom leaves the
+/// answers of its final polls out of `history.edn`, and those are `None`.
+pub(super) fn poll_answers(op: &Operation) -> impl Iterator<Item = Option<&Value>> {
+    let steps = op.output.as_list().filter(|_| op.is_ok());
+    steps.unwrap_or_default().iter().filter_map(|step| {
+        let (name, rest) = step.as_list()?.split_first()?;
+        (name.as_text() == Some("poll")).then(|| rest.first())
+    })
+}
+
 fn entry(entry: &Value) -> Option<Message<'_>> {
     match entry.as_list()? {
         [offset @ (Value::Int(_) | Value::Null), value] => Some(Message {

@@ -50,6 +50,10 @@ fn list(value: &Value) -> &[Value] {
     value.as_list().unwrap_or_default()
 }
 
+fn lacks_an_answer(op: &Operation) -> bool {
+    op.is_ok() && list(&op.output).contains(&Value::list(["poll"]))
+}
+
 fn mentions<'a>(op: &'a Operation, key: &str) -> Vec<Mention<'a>> {
     let mut found = Vec::new();
     let steps = list(if op.is_ok() { &op.output } else { &op.input });
@@ -138,6 +142,16 @@ impl<'a> Claim<'a> {
         let sent = sends.any(|it| it.op.op_id == send.op_id && it.offset == *offset);
         require(sent && send.is_ok(), "the send was not acknowledged")?;
         require(self.all(false, json).next().is_none(), "a poll returned it")?;
+        let mut unrecorded = self
+            .witness
+            .subject
+            .ops
+            .iter()
+            .filter(|op| lacks_an_answer(op));
+        require(
+            unrecorded.all(|poll| poll.precedes(send)),
+            "a poll's answer is not recorded",
+        )?;
         if self.witness.kind() == "unseen" {
             let poll = self.witness.op(1)?;
             let mut names = list(&poll.output).iter().filter_map(|it| list(it).first());
@@ -177,6 +191,10 @@ impl<'a> Claim<'a> {
             require(
                 op.is_ok() && op.op_type.name() != "crash",
                 "the client crashed",
+            )?;
+            require(
+                is_send || !lacks_an_answer(op),
+                "a poll's answer is not recorded",
             )?;
             if matches!(op.op_type.name(), "assign" | "subscribe") {
                 let mut keys = list(&op.input).iter();
