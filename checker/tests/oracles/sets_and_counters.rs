@@ -1,9 +1,11 @@
 //! What writes of unknown outcome, and nodes that disagree, mean for a set or a counter.
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use refute_checker::{Anomaly, Budget, Verification};
 use refute_history::Model::{Counter, Set};
 use refute_history::OpType::{Add, Read};
-use refute_history::Operation;
+use refute_history::{Operation, Value};
 use serde_json::{Value as Json, json};
 
 use crate::harness::{Details, checker, history, op};
@@ -60,6 +62,43 @@ fn each_processs_last_final_read_counts_if_it_is_marked() {
 }
 
 #[test]
+fn a_marked_set_is_lost_exactly_if_a_last_final_read_lacks_what_was_known() {
+    let mut lost = 0;
+    for seed in 0..3000 {
+        let mut rng = ChaCha8Rng::seed_from_u64(seed);
+        let mut below = |limit: i64| rng.random_range(0..limit);
+        let mut ops = Vec::from_iter((0..3).map(|element| match below(2) {
+            0 => add(element, below(4)),
+            _ => add(element, 0).timed_out(),
+        }));
+        for _ in 0..=below(4) {
+            let held = json!(Vec::from_iter((0..3).filter(|_| below(6) > 0)));
+            let read = read(held, 3 + below(9)).by(below(2) as u64);
+            ops.push(read.with(|op| op.is_final = below(3) > 0));
+        }
+        let holds = |op: &Operation, element: &Value| {
+            op.output.as_list().is_some_and(|all| all.contains(element))
+        };
+        let finals = || ops.iter().filter(|op| op.is_final);
+        let is_lost = finals().any(|last| {
+            let is_superseded =
+                finals().any(|it| it.process_id == last.process_id && last.precedes(it));
+            let mut lacking = ops[..3].iter().filter(|add| !holds(last, &add.input));
+            let was_seen = |element| ops.iter().any(|op| op.precedes(last) && holds(op, element));
+            !is_superseded && lacking.any(|add| add.precedes(last) || was_seen(&add.input))
+        });
+        // This also has the witnesses of unmarked histories verified.
+        let answer = history(Set, ops.clone()).says("no-lost-ack", NULL);
+        assert!(
+            finals().count() == 0 || (answer == "lost") == is_lost,
+            "seed {seed}: {answer}"
+        );
+        lost += usize::from(is_lost);
+    }
+    assert!(lost > 300, "{lost}");
+}
+
+#[test]
 fn the_verifier_takes_no_lag_for_a_loss() {
     let reads = [read(json!([]), 5).by(1), read(json!([1]), 9).by(2)];
     let set = history(Set, [add(1, 0)].into_iter().chain(reads));
@@ -91,17 +130,12 @@ fn each_attempt_at_a_request_may_count() {
 
 #[test]
 fn a_final_count_is_valid_exactly_if_some_subset_makes_it() {
-    let mut state = 17_u64;
-    let mut below = |limit: u64| {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        ((state >> 33) % limit) as i64
-    };
+    let mut rng = ChaCha8Rng::seed_from_u64(17);
+    let mut below = |limit: i64| rng.random_range(0..limit);
     let mut unreachable = 0;
     for _ in 0..2000 {
         let (scale, spread) = (1 + below(3), 1 + below(30));
-        let amounts = (0..below(9)).map(|_| scale * (below(2 * spread as u64) - spread));
+        let amounts = (0..below(9)).map(|_| scale * (below(2 * spread) - spread));
         let amounts = Vec::from_iter(amounts);
         let sum_of = |subset: usize| -> i64 {
             let chosen = amounts
@@ -130,7 +164,7 @@ fn many_small_adds_are_decided_and_many_unrelated_ones_are_unknown() {
     let even = || Vec::from_iter((0..20_000).map(|n| 2 * (n % 9 - 3)));
     assert_eq!(counter(even(), 10_002), "valid");
     assert_eq!(counter(even(), 10_001), "unreachable-sum");
-    let large = Vec::from_iter((1..=60_i64).map(|n| (n.pow(9) * 7919) % 999_999_999_999_989));
+    let large = Vec::from_iter((1..=60_i64).map(|n| (n.pow(10) * 7) % 999_999_999_999_989));
     let half = large.iter().sum::<i64>() / 2;
     let answer = counter(large, half);
     assert!(answer.contains("too many sums"), "{answer}");

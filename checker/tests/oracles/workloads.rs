@@ -1,5 +1,7 @@
 //! The checkers that only a workload has: Kafka's and that of unique ids.
 
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use refute_checker::{
     Budget, Check, Checker, Decision, Verification, checker_of, examine, try_canary,
 };
@@ -161,13 +163,8 @@ fn no_kafka_witness_holds_against_a_correct_history() {
 
 /// A correct log with three clients. With `bug`, one poll's first entry is spoilt in that way.
 fn simulate(seed: u64, bug: Option<&str>) -> Option<Vec<String>> {
-    let mut state = seed;
-    let mut below = |limit: u64| {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        ((state >> 33) % limit) as usize
-    };
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let mut below = |limit: usize| rng.random_range(0..limit);
     let (mut log, mut lines, mut bug) = (Vec::<(usize, usize)>::new(), Vec::new(), bug);
     let mut clients = [(0, 0), (1, 0), (2, 0)];
     let poll = |process: usize, entries: &[(usize, usize)]| {
@@ -187,7 +184,7 @@ fn simulate(seed: u64, bug: Option<&str>) -> Option<Vec<String>> {
             1 => {
                 lines.push(format!("{process} info send [[:send 0 {message}]]"));
                 log.extend((below(2) == 0).then_some((offset, message)));
-                (*process, *next) = (*process + 3, below(log.len() as u64 + 1));
+                (*process, *next) = (*process + 3, below(log.len() + 1));
             }
             2 => lines.push(format!("{process} ok assign [0]")),
             3..=5 => {

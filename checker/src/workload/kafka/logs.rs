@@ -46,7 +46,7 @@ pub(super) struct Logs<'a> {
     /// The successful poll that began last.
     last_poll: Option<&'a Operation>,
     /// The last to end of those whose answer the file lacks.
-    last_unrecorded: Option<&'a Operation>,
+    pub last_unrecorded: Option<&'a Operation>,
 }
 
 impl<'a> Logs<'a> {

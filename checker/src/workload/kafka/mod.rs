@@ -61,7 +61,10 @@ impl Checker for Kafka {
         if order::judge(subject.ops, &logs, budget, &mut findings)?.is_none() {
             findings.cover_nothing("the time limit was reached");
         }
-        Ok(findings.finish("no poll returned an acknowledged message"))
+        Ok(findings.finish(match logs.last_unrecorded {
+            Some(_) => "the file lacks the answers of the polls that matter: check `history.txt`",
+            None => "no poll returned an acknowledged message",
+        }))
     }
 
     fn verify(&self, subject: Subject<'_>, anomaly: &Anomaly, _: &Budget) -> Verification {

@@ -175,7 +175,7 @@ impl<'a> Claim<'a> {
         let mut own = Vec::from_iter(own.filter(|it| it.is_send == is_send && is_own(it.op)));
         own.sort_by_key(|it| (it.op.invoke_ts, it.op.op_id));
         let is = |it: &Mention<'_>, op: &Operation, (offset, json): &Named| {
-            let is_there = it.offset == *offset || (is_send && it.offset.is_none());
+            let is_there = it.offset == *offset || it.offset.is_none();
             it.op.op_id == op.op_id && it.json == *json && is_there
         };
         let ops = || self.witness.subject.ops.iter();
