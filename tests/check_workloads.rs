@@ -187,6 +187,23 @@ fn reads_that_follow_no_pause_or_come_from_only_some_clients_may_lag() {
 }
 
 #[test]
+fn a_kafka_store_is_checked_by_the_file_that_has_its_final_polls() {
+    let sandbox = Sandbox::new();
+    let unrecorded = "1 0 ok send [[:send 1 5]] => [[:send 1 [0 5]]]; 2 0 ok poll [[:poll]]";
+    sandbox.write("kafka/run/history.edn", edn(unrecorded));
+    let shown = sandbox.refute(&["check", "kafka/run"]).exited(3).stdout;
+    assert!(shown.contains("check `history.txt`"), "{shown}");
+    let text = "0 :invoke :send [[:send 1 5]]\n0 :ok :send [[:send 1 [0 5]]]\n\
+                0 :invoke :poll [[:poll]]\n0 :ok :poll [[:poll {}]]\n";
+    sandbox.write("kafka/run/history.txt", text);
+    let shown = sandbox.refute(&["check", "kafka/run"]).exited(1).stdout;
+    assert!(
+        shown.contains("unseen: send #0 put 5 at offset 0 on key 1"),
+        "{shown}"
+    );
+}
+
+#[test]
 fn flags_override_a_workloads_defaults() {
     let stale = edn(
         "1 0 ok txn [[:append 1 2]]; 2 1 ok txn [[:r 1 nil]]; 3 1 ok txn [[:r 1 nil]] => [[:r 1 [2]]]",

@@ -28,8 +28,8 @@ impl<'a> Target<'a> {
         };
         if input::is_folder(given) {
             let store = Store::find(given)?;
-            target.file = store.history;
             target.complete(Description::of(&store.folder))?;
+            target.file = store.history_of(target.choice.workload);
         }
         Ok(target)
     }

@@ -6,6 +6,8 @@ mod outline;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use refute_history::Workload;
+
 use super::input;
 use crate::exit::Failure;
 pub use description::Description;
@@ -28,10 +30,17 @@ const MAX_LINK_BYTES: u64 = 4096;
 
 pub struct Store {
     pub folder: PathBuf,
-    pub history: PathBuf,
+    history: PathBuf,
 }
 
 impl Store {
+    /// Maelstrom's `history.edn` lacks the answers of Kafka's final polls, which its text has.
+    pub fn history_of(self, workload: Option<Workload>) -> PathBuf {
+        let text = file(&self.folder, "history.txt").filter(|path| has_content(path));
+        text.filter(|_| workload == Some(Workload::Kafka))
+            .unwrap_or(self.history)
+    }
+
     /// The run in this folder, or else its `latest`, or else the only one below it.
     pub fn find(given: &Path) -> Result<Store, Failure> {
         let folder = match is_run(given) {
@@ -39,8 +48,11 @@ impl Store {
             false => latest(given).map_or_else(|| only_run(given), Ok)?,
         };
         let histories = Vec::from_iter(HISTORIES.iter().filter_map(|name| file(&folder, name)));
-        let has_content = |path: &&PathBuf| path.metadata().is_ok_and(|file| file.len() > 0);
-        match histories.iter().find(has_content).or(histories.first()) {
+        match histories
+            .iter()
+            .find(|path| has_content(path))
+            .or(histories.first())
+        {
             Some(history) => Ok(Store {
                 history: history.clone(),
                 folder,
@@ -59,6 +71,10 @@ impl Store {
 fn file(folder: &Path, name: &str) -> Option<PathBuf> {
     let paths = [folder.join(name), folder.join(format!("{name}.gz"))];
     paths.into_iter().find(|path| path.is_file())
+}
+
+fn has_content(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.len() > 0)
 }
 
 fn is_run(folder: &Path) -> bool {
