@@ -7,7 +7,9 @@ use refute_history::Operation;
 use refute_history::formats::{ReadOptions, read, write_jsonl};
 
 fn order(ops: &[Operation]) -> Vec<bool> {
-    let pairs = ops.iter().flat_map(|op| ops.iter().map(move |other| (op, other)));
+    let pairs = ops
+        .iter()
+        .flat_map(|op| ops.iter().map(move |other| (op, other)));
     pairs.map(|(op, other)| op.precedes(other)).collect()
 }
 

@@ -114,10 +114,10 @@ pub fn resembles_event(line: &[u8]) -> bool {
     let is_keyword = |word: &[u8]| word.starts_with(b":");
     let digits = first.iter().take_while(|it| it.is_ascii_digit()).count();
     let has_process = digits > 0 && digits == first.len();
+    let has_tab_next = line.get(digits) == Some(&b'\t');
     // A printed map indents its later lines, and they may well read `1 :ok`.
     let begins_alike = !line.starts_with(b" ")
-        && (has_process && (is_keyword(second) || is_keyword(third))
-            || has_process && line.get(digits) == Some(&b'\t')
+        && (has_process && (is_keyword(second) || is_keyword(third) || has_tab_next)
             || is_type(&first[digits..]) && is_keyword(second)
             || is_type(second) && is_keyword(third) && first[0].is_ascii_alphanumeric());
     begins_alike || has_type_between_tabs(line)
