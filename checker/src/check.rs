@@ -42,6 +42,16 @@ pub trait Checker: Send + Sync {
     fn search_canary(&self, _subject: Subject<'_>, _budget: &Budget) -> Option<CanaryResult> {
         None
     }
+
+    /// The same, for a checker that keeps to the operations that began after `after_ts`.
+    fn search_canary_after(
+        &self,
+        subject: Subject<'_>,
+        _after_ts: Nanos,
+        budget: &Budget,
+    ) -> Option<CanaryResult> {
+        self.search_canary(subject, budget)
+    }
 }
 
 named_enum! {

@@ -1,6 +1,36 @@
-//! Models and oracles, each with its canary and verifier.
+//! Checks the histories of concurrent and distributed systems: for linearizability, for
+//! transactional isolation, and with Refute's other checkers.
 //!
-//! Nothing here reads a file or a clock: a check is a function of its history and its budget.
+//! Record a [`History`], check it, and read the [`Report`]:
+//!
+//! ```
+//! use refute_checker::{History, Model};
+//!
+//! let history = History::new();
+//! let write = history.invoke(0, "write", 3);
+//! history.ok(write, ());
+//! let write = history.invoke(0, "write", 4);
+//! history.ok(write, ());
+//! let read = history.invoke(1, "read", ());
+//! history.ok(read, 3);
+//!
+//! let report = history.check(Model::Register)?;
+//! assert!(report.is_invalid(), "{report}");
+//! let anomaly = &report.anomalies()[0];
+//! assert_eq!(anomaly.kind, "stale-read");
+//! assert_eq!(report.witness(anomaly).len(), 3);
+//! # Ok::<(), refute_checker::HistoryError>(())
+//! ```
+//!
+//! | To check | Call |
+//! | --- | --- |
+//! | A built-in [`Model`] | [`History::check`], or [`History::check_with`] for another checker |
+//! | Transactions | [`History::check_isolation`] |
+//! | Your own [`SequentialModel`] | [`History::check_model`] |
+//!
+//! A separately written verifier confirms each witness, and one that it rejects is no finding.
+//! Nothing here reads a file or a clock, or starts a process: a check is a function of its history
+//! and its [`Budget`]. [`Checker`], [`examine`] and [`try_canary`] are the layer below.
 
 mod assertions;
 mod budget;
@@ -12,6 +42,7 @@ mod entry;
 mod examine;
 mod invariant;
 mod isolation;
+mod library;
 mod linearizability;
 mod oracle;
 mod service;
@@ -31,5 +62,9 @@ pub use entry::Entry;
 pub use examine::{examine, try_canary};
 #[doc(hidden)]
 pub use invariant::Invariant;
-pub use refute_history::Need;
+pub use library::{History, HistoryError, Invocation, Report};
+#[doc(hidden)]
+pub use linearizability::sequential::{Dialogue, ModelCheck, Program};
+pub use linearizability::sequential::{Request, SequentialModel, linearizable_as};
+pub use refute_history::{Model, Need, Observations, OpType, Operation, Outcome, Value};
 pub use workload::checker_of;

@@ -14,6 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::AgentLink;
 
+/// For a check and its canary together, each of which a built-in checker gets half of.
+const MODEL_TIMEOUT: &str = "4m";
+
 #[async_trait]
 pub trait Cluster: Send + Sync {
     /// Agents for one trial, or the need that is unmet.
@@ -59,11 +62,15 @@ pub struct OperatorCommand {
 pub struct Recipe {
     pub template: String,
     pub templates: Templates,
-    /// For a `command` checker, with the history's file.
+    /// For a `command` checker or a model, with the history's file.
     pub check: Option<(CheckStep, PathBuf)>,
 }
 
 impl Recipe {
+    /// The variable in which the operator names its own binary, for the check with a model.
+    #[doc(hidden)]
+    pub const REFUTE: &str = "REFUTE_OPERATOR";
+
     /// Where the history with a planted error lies.
     pub fn canary_of(history: &Path) -> PathBuf {
         history.with_extension("canary.jsonl")
@@ -75,7 +82,8 @@ impl Recipe {
         let Some((step, history)) = &self.check else {
             return Ok(command);
         };
-        let quote = |path: &Path| format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"));
+        let word = |text: &str| format!("'{}'", text.replace('\'', r"'\''"));
+        let quote = |path: &Path| word(&path.to_string_lossy());
         let (history, canary) = (quote(history), quote(&Recipe::canary_of(history)));
         let names_it = command.contains("REFUTE_HISTORY") || command.contains("$1");
         let (command, argument) = (command.trim_end(), if names_it { "" } else { r#" "$1""# });
@@ -86,6 +94,11 @@ impl Recipe {
             // A checker that rejects an empty file has caught nothing.
             CheckStep::PlantCanary => format!("({}\n) >{canary} && test -s {canary}", on(&history)),
             CheckStep::OnCanary => on(&canary),
+            CheckStep::WithModel { after_ts } => format!(
+                r#"exec "${}" check {history} --json --model=custom --option={} --timeout={MODEL_TIMEOUT} --canary-after={after_ts}"#,
+                Recipe::REFUTE,
+                word(&format!("model={}", serde_json::Value::from(command))),
+            ),
             CheckStep::OnNothing => format!(
                 "({}\n) 2>&1 >/dev/null",
                 on(&StepRecord::EMPTY_HISTORY.to_owned())

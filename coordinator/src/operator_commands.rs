@@ -27,5 +27,6 @@ pub fn operator_commands(spec: &TrialSpec) -> Vec<String> {
         let own = ["run", "canary"].map(|key| options.get(key)?.as_str());
         commands.extend(own.into_iter().flatten().map(str::to_owned));
     }
+    commands.extend(spec.scenario.model_programs());
     commands
 }

@@ -32,6 +32,15 @@ pub struct Observations {
     pub timeline: Timeline,
 }
 
+impl Observations {
+    /// When the first fault that landed was in force. A canary is planted after that.
+    #[doc(hidden)]
+    pub fn first_fault_ts(&self) -> Option<Nanos> {
+        let landed = self.faults.iter().filter(|fault| fault.landed());
+        landed.filter_map(|fault| Some(fault.applied?.to_ts)).min()
+    }
+}
+
 /// What the times of a history count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Timeline {
@@ -210,6 +219,21 @@ pub struct CommandCheck {
     pub on_history: CommandOutcome,
     /// The same program on the history that `canary` printed.
     pub on_canary: Option<CommandOutcome>,
+}
+
+impl CommandCheck {
+    const MODEL: &str = "model: ";
+
+    /// The `run` of the check with a plan's sequential model, whose output is that check's result.
+    #[doc(hidden)]
+    pub fn of_model(command: &str) -> String {
+        format!("{}{command}", CommandCheck::MODEL)
+    }
+
+    #[doc(hidden)]
+    pub fn is_of_model(&self) -> bool {
+        self.run.starts_with(CommandCheck::MODEL)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

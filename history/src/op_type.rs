@@ -96,13 +96,8 @@ pub enum NameError {
 }
 
 impl OwnName {
-    fn new(name: &str) -> Result<OwnName, NameError> {
-        let names = NAMES.read().unwrap_or_else(PoisonError::into_inner);
-        if let Some(known) = names.get(name) {
-            return Ok(*known);
-        }
-        drop(names);
-        let fits = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+    fn new(name: &str, marks: &[u8]) -> Result<OwnName, NameError> {
+        let fits = |byte: u8| byte.is_ascii_alphanumeric() || marks.contains(&byte);
         let starts_well = name.starts_with(|first: char| first.is_ascii_alphabetic());
         // Jepsen's JSON has `null` for an event that names no operation.
         if !starts_well || !name.bytes().all(fits) || name.len() > MAX_NAME_BYTES || name == "null"
@@ -110,6 +105,11 @@ impl OwnName {
             let shown = &name[..name.floor_char_boundary(MAX_NAME_BYTES)];
             return Err(NameError::Invalid(crate::text::harmless(shown)));
         }
+        let names = NAMES.read().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = names.get(name) {
+            return Ok(*known);
+        }
+        drop(names);
         let mut names = NAMES.write().unwrap_or_else(PoisonError::into_inner);
         if let Some(known) = names.get(name) {
             return Ok(*known);
@@ -131,7 +131,13 @@ impl fmt::Debug for OwnName {
 impl OpType {
     /// An operation of the model `custom`.
     pub fn own(name: &str, kind: OpKind) -> Result<OpType, NameError> {
-        Ok(OpType::Own(OwnName::new(name)?, kind))
+        Ok(OpType::Own(OwnName::new(name, b"-_")?, kind))
+    }
+
+    /// The same, in a history from elsewhere, whose names may be keywords such as `set/empty?`.
+    #[doc(hidden)]
+    pub fn foreign(name: &str, kind: OpKind) -> Result<OpType, NameError> {
+        Ok(OpType::Own(OwnName::new(name, b"-_?!*+./<>=")?, kind))
     }
 
     /// None for a built-in operation.

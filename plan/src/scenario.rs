@@ -95,6 +95,13 @@ impl Scenario {
         self.uses_of(checker).next().is_some()
     }
 
+    /// The commands of its sequential models.
+    #[doc(hidden)]
+    pub fn model_programs(&self) -> impl Iterator<Item = String> + use<> {
+        let each = self.uses_of(CheckerName::Linearizability);
+        each.filter_map(|options| Some(options.get("model")?.as_str()?.to_owned()))
+    }
+
     /// Each is also the name of the anomaly that the invariant reports.
     #[doc(hidden)]
     pub fn invariant_names(&self) -> impl Iterator<Item = String> + use<> {

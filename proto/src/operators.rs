@@ -149,7 +149,7 @@ pub struct OperatorRequest {
     pub check: Option<(CheckStep, String)>,
 }
 
-/// The commands of a `command` checker, in their order.
+/// The commands of a `command` checker, in their order, and that of a plan's own model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum CheckStep {
@@ -158,6 +158,10 @@ pub enum CheckStep {
     OnCanary,
     /// On an empty history, keeping only its standard error.
     OnNothing,
+    /// The whole check of a history with a sequential model, whose canary follows that time.
+    WithModel {
+        after_ts: i64,
+    },
 }
 
 #[derive(Clone, Debug)]

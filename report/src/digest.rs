@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use refute_history::{Interval, NEVER, Nanos, Operation, Outcome, Tally};
-use refute_verdict::{Anomaly, TrialResult, Verification};
+use refute_verdict::{Anomaly, TrialResult};
 
 /// About two pixels each.
 pub(crate) const COLUMNS: usize = 420;
@@ -73,7 +73,7 @@ impl Digest {
         };
         let to_ts = ops.iter().map(end).max().unwrap_or(from_ts);
         let span = Interval { from_ts, to_ts };
-        let standing = anomalies.filter(|a| !matches!(a.verification, Verification::Rejected(_)));
+        let standing = anomalies.filter(|anomaly| anomaly.rejection().is_none());
         Digest {
             span,
             lanes: lanes(ops, span),

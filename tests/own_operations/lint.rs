@@ -119,7 +119,7 @@ fn mistakes_in_operations_are_errors_at_their_line() {
                 no_checker,
                 "checkers: [linearizability]",
                 8,
-                "does not fit the model `custom`",
+                "does not know what the operations",
             ),
             (
                 "driver: http",

@@ -3,6 +3,7 @@
 mod formats;
 mod http;
 mod lint;
+mod models;
 mod postgres;
 mod programs;
 

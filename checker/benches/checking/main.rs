@@ -3,10 +3,12 @@
 //! ```text
 //! checking generate MODEL [--ops N] [--clients N] [--seed N] [...]   print a history
 //! checking peer [--independent] FILE...                             check with porcupine-rs
+//! checking own-model [--independent] FILE...                        check with a user's register
 //! checking stages MODEL [--independent] [--level L] FILE...         time Refute's stages
 //! ```
 
 mod objects;
+mod own_model;
 mod peer;
 mod registers;
 mod transactions;
@@ -60,6 +62,7 @@ fn main() -> Outcome<ExitCode> {
     match words.next().as_deref() {
         Some("generate") => generate(words)?,
         Some("peer") => return check_with_peer(words),
+        Some("own-model") => return check_with_own_model(words),
         Some("stages") => time_stages(words)?,
         _ => eprintln!("scripts/bench-check runs the checking benchmark"),
     }
@@ -121,6 +124,23 @@ fn check_with_peer(mut words: Words) -> Outcome<ExitCode> {
     }
     println!("{}", checking.as_secs_f64());
     Ok(u8::from(!is_valid).into())
+}
+
+/// Exits as `refute check` does.
+fn check_with_own_model(mut words: Words) -> Outcome<ExitCode> {
+    let (independent, mut code) = (words.flag("--independent"), 0);
+    for path in &words.0 {
+        let ops = read(path, Model::Register, independent)?.ops;
+        let history =
+            refute_checker::History::from(ops).with_budget(Budget::new(4 << 30, *THREADS));
+        let report = history.check_model(&own_model::Register)?;
+        println!("{path}: {report}");
+        code = code.max(match report.is_invalid() {
+            true => 1,
+            false => 3 * u8::from(!report.is_valid()),
+        });
+    }
+    Ok(code.into())
 }
 
 fn time_stages(mut words: Words) -> Outcome<()> {

@@ -10,7 +10,7 @@ use super::{holders, stale, witness};
 use crate::Budget;
 
 /// Few states suffice to find an order in most histories, however concurrent they are.
-const FIRST_ROUND: Limits = Limits {
+pub const FIRST_ROUND: Limits = Limits {
     states: 16,
     variants: 1,
     work: u64::MAX,
@@ -18,11 +18,11 @@ const FIRST_ROUND: Limits = Limits {
 };
 
 /// The search near the place where a pass got stuck may cost what the pass did, or this much.
-const LEAST_WORK_NEARBY: u64 = 100_000;
+pub const LEAST_WORK_NEARBY: u64 = 100_000;
 
-pub enum Finding {
+pub enum Finding<Proof = Counterexample> {
     Linearizable,
-    Refuted(Counterexample),
+    Refuted(Proof),
     /// This round's limits were too tight.
     Open,
     Stopped(Stop),
@@ -34,6 +34,15 @@ pub enum Counterexample {
     Short(Vec<Vec<u32>>),
     /// A witness that may well be longer than it need be.
     Long(Vec<u32>),
+}
+
+impl Counterexample {
+    pub fn into_witnesses(self, object: &Object<'_>, budget: &Budget) -> Vec<Vec<u32>> {
+        match self {
+            Counterexample::Short(witnesses) => witnesses,
+            Counterexample::Long(witness) => vec![witness::shrink(object, witness, budget)],
+        }
+    }
 }
 
 pub fn attempt(object: &Object<'_>, round: u32, budget: &Budget) -> Finding {

@@ -14,7 +14,7 @@ const ABORTED_READ: &str = "aborted-read";
 const FUTURE_READ: &str = "future-read";
 const UNWRITTEN_VALUE: &str = "unwritten-value";
 const FALSE_MISMATCH: &str = "false-mismatch";
-const NO_ORDER: &str = "non-linearizable";
+pub const NO_ORDER: &str = "non-linearizable";
 
 /// The clearest first.
 pub const KINDS: &[&str] = &[
@@ -30,7 +30,7 @@ pub const KINDS: &[&str] = &[
 ];
 
 /// A sentence lists no more operations than this. The witness has them all.
-const LISTED_OPS: usize = 6;
+pub const LISTED_OPS: usize = 6;
 
 struct Explainer<'a> {
     object: &'a Object<'a>,
@@ -75,7 +75,7 @@ pub fn anomaly(object: &Object<'_>, positions: &[u32], witness: &[u32]) -> Anoma
     )
 }
 
-fn place(op: &Operation) -> String {
+pub fn place(op: &Operation) -> String {
     let tenant = op
         .tenant()
         .map(|tenant| format!(" of tenant {}", wording::value(&tenant.into())));

@@ -1,4 +1,4 @@
-//! Linearizability of registers, key-value stores and locks.
+//! Linearizability of registers, key-value stores, locks and users' [`sequential`] models.
 //!
 //! Each key is an [`object`] of its own (Horn and Kroening). It is reduced to a [`problem`], which
 //! [`zones`] decides without search if values are unique, and [`sweep`] otherwise. A refuted one
@@ -12,6 +12,7 @@ mod holders;
 mod object;
 mod problem;
 mod rounds;
+pub mod sequential;
 mod stale;
 mod sweep;
 #[cfg(test)]
@@ -21,7 +22,9 @@ mod verify;
 mod witness;
 mod zones;
 
-use refute_history::{Category, CheckerName, Model, Nanos, Value, parse_options};
+use refute_history::{
+    Category, CheckerName, Model, Nanos, OptionError, Options, Value, parse_options,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -29,7 +32,7 @@ use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, 
 
 pub const ENTRY: Entry = Entry {
     name: CheckerName::Linearizability.name(),
-    models: &[Model::Register, Model::Kv, Model::Lock],
+    models: &[Model::Register, Model::Kv, Model::Lock, Model::Custom],
     categories: &[
         Category::Safety,
         Category::Durability,
@@ -46,7 +49,7 @@ pub const ENTRY: Entry = Entry {
     is_threshold: false,
     checks_data: true,
     options_schema: || schemars::schema_for!(Linearizability),
-    build: |options| Ok(Box::new(parse_options::<Linearizability>(options)?)),
+    build,
 };
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -54,6 +57,23 @@ pub const ENTRY: Entry = Entry {
 struct Linearizability {
     /// What every key holds at first: null for a register and the empty text for `kv` by default.
     initial: Value,
+    /// For the model `custom`: a program that says which states each operation may leave.
+    model: Option<String>,
+}
+
+fn build(options: &Options) -> Result<Box<dyn Checker>, OptionError> {
+    let checker: Linearizability = parse_options(options)?;
+    match checker.model {
+        None => Ok(Box::new(checker)),
+        Some(command) if command.trim().is_empty() => {
+            Err(OptionError::new("model", "option `model` is empty"))
+        }
+        Some(_) if !checker.initial.is_null() => Err(OptionError::new(
+            "initial",
+            "option `initial` does not go with `model`, whose program gives the first state",
+        )),
+        Some(command) => Ok(Box::new(sequential::Recorded { command })),
+    }
 }
 
 impl Linearizability {
@@ -68,6 +88,11 @@ impl Linearizability {
 
 impl Checker for Linearizability {
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
+        if subject.model == Model::Custom {
+            return Ok(Check::unknown(
+                "the model `custom` needs the option `model`",
+            ));
+        }
         rounds::check(subject, &self.initial(subject.model), budget)
     }
 

@@ -10,7 +10,7 @@ pub type ValueId = u32;
 /// Stands for every value that no call looks for.
 pub const UNSEEN: ValueId = 0;
 
-static NO_VALUE: Value = Value::Null;
+pub static NO_VALUE: Value = Value::Null;
 static NO_TEXT: std::sync::LazyLock<Value> = std::sync::LazyLock::new(|| "".into());
 static FREE: Value = Value::Bool(false);
 static HELD: Value = Value::Bool(true);
@@ -28,6 +28,10 @@ pub enum Action {
     Swap,
     /// Added the text `new`.
     Append,
+    /// Made the request `old` of a user's model.
+    Step,
+    /// The same, for a request that changes no state.
+    Look,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -45,7 +49,7 @@ pub struct Call {
 
 impl Call {
     pub fn mutates(&self) -> bool {
-        !matches!(self.action, Action::Read | Action::Mismatch)
+        !matches!(self.action, Action::Read | Action::Mismatch | Action::Look)
     }
 
     pub fn needs_old(&self) -> bool {
@@ -132,32 +136,11 @@ impl<'a> Object<'a> {
         } else {
             initial
         });
-        let mut calls: Vec<Call> = Vec::with_capacity(positions.len());
-        let mut requests = FxHashMap::default();
-        for &position in positions {
-            let op = &subject.ops[position as usize];
-            let Some((action, old, new)) = meaning(subject.model, op)? else {
-                continue;
-            };
-            let call = Call {
-                begin: op.earliest(),
-                end: op.latest().max(op.earliest()),
-                old: old.map_or(UNSEEN, |old| numbering.number(old)),
-                new: new.map_or(UNSEEN, |new| numbering.number(new)),
-                op: position,
-                action,
-                optional: op.outcome == Outcome::Unknown,
-            };
-            let request = op.idempotency_key().filter(|_| action != Action::Read);
-            let request = request.map(|key| (key, op.op_type, &op.input));
-            match request.map(|request| *requests.entry(request).or_insert(calls.len())) {
-                Some(first) if first < calls.len() => calls[first] = as_one(calls[first], call),
-                _ => calls.push(call),
-            }
-        }
-        if !calls.is_sorted_by_key(|call| call.begin) {
-            calls.sort_by_key(|call| call.begin);
-        }
+        let calls = calls(subject.ops, positions, |op| {
+            let mut number = |value: Option<_>| value.map_or(UNSEEN, |it| numbering.number(it));
+            let meaning = meaning(subject.model, op)?;
+            Ok(meaning.map(|(action, old, new)| (action, number(old), number(new))))
+        })?;
         Ok(Object {
             subject,
             calls,
@@ -181,6 +164,43 @@ impl<'a> Object<'a> {
             .unwrap_or_default()
             .as_bytes()
     }
+}
+
+/// The calls, in the order in which they begin. `meaning` gives each its action, `old` and `new`.
+#[inline]
+pub fn calls<'a>(
+    ops: &'a [Operation],
+    positions: &[u32],
+    mut meaning: impl FnMut(&'a Operation) -> Result<Option<(Action, ValueId, ValueId)>, Malformed>,
+) -> Result<Vec<Call>, Malformed> {
+    let mut calls: Vec<Call> = Vec::with_capacity(positions.len());
+    let mut requests = FxHashMap::default();
+    for &position in positions {
+        let op = &ops[position as usize];
+        let Some((action, old, new)) = meaning(op)? else {
+            continue;
+        };
+        let call = Call {
+            begin: op.earliest(),
+            end: op.latest().max(op.earliest()),
+            old,
+            new,
+            op: position,
+            action,
+            optional: op.outcome == Outcome::Unknown,
+        };
+        let request = op.idempotency_key();
+        let request = request.filter(|_| !matches!(action, Action::Read | Action::Look));
+        let request = request.map(|key| (key, op.op_type, &op.input));
+        match request.map(|request| *requests.entry(request).or_insert(calls.len())) {
+            Some(first) if first < calls.len() => calls[first] = as_one(calls[first], call),
+            _ => calls.push(call),
+        }
+    }
+    if !calls.is_sorted_by_key(|call| call.begin) {
+        calls.sort_by_key(|call| call.begin);
+    }
+    Ok(calls)
 }
 
 /// Repeats of a request take effect once, between the first attempt and the first success.

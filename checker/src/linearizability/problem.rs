@@ -4,6 +4,7 @@ use refute_history::{Model, NEVER, Nanos, OpType};
 
 use super::appends;
 use super::object::{Action, Call, Object, UNSEEN, ValueId};
+use super::sweep::Transitions;
 use super::texts::Texts;
 
 pub struct Problem<'a> {
@@ -18,6 +19,8 @@ pub struct Problem<'a> {
     /// For each value that cannot come back once it is replaced, the last begin of a call that
     /// must find it. Empty where there are `texts`.
     pub needed_until: Vec<Option<Nanos>>,
+    /// Present where the calls are requests of a user's model. Values are then its states.
+    pub model: Option<&'a dyn Transitions>,
 }
 
 pub enum Unsearchable {
@@ -37,15 +40,21 @@ struct Usage {
 }
 
 impl<'a> Problem<'a> {
-    pub fn new(object: &Object<'a>) -> Result<Problem<'a>, Unsearchable> {
-        let mut problem = Problem {
-            calls: object.calls.clone(),
-            starts: object.starts.clone(),
+    /// The calls as they are.
+    pub fn plain(calls: Vec<Call>, starts: Vec<ValueId>) -> Problem<'a> {
+        Problem {
+            calls,
+            starts,
             texts: None,
             unique_values: None,
             has_mismatches: false,
             needed_until: Vec::new(),
-        };
+            model: None,
+        }
+    }
+
+    pub fn new(object: &Object<'a>) -> Result<Problem<'a>, Unsearchable> {
+        let mut problem = Problem::plain(object.calls.clone(), object.starts.clone());
         if object.subject.model == Model::Lock {
             problem.order_by_token(object)?;
         }

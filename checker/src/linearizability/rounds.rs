@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use refute_history::Value;
 
 use super::decide::{self, Counterexample, Finding};
+use super::explain;
 use super::object::{self, Object};
 use super::sweep::{MAX_OPEN_CALLS, Stop};
-use super::{explain, witness};
 use crate::{Anomaly, Budget, Check, Malformed, Subject};
 
 /// More examples than this tell a reader nothing new.
@@ -17,14 +17,36 @@ const MAX_ANOMALIES: usize = 10;
 /// A first round over fewer operations is over before a thread has started.
 const OPS_WORTH_THREADS: usize = 4000;
 
+/// Checks with a built-in model.
 pub fn check(subject: Subject<'_>, initial: &Value, budget: &Budget) -> Result<Check, Malformed> {
+    let object = |positions: &[u32]| Object::new(subject, positions, initial);
+    check_each(
+        subject,
+        budget,
+        |positions, round| {
+            let object = object(positions)?;
+            Ok(match budget.is_expired() {
+                true => Finding::Stopped(Stop::Time),
+                false => decide::attempt(&object, round, budget),
+            })
+        },
+        |positions, proof| Ok(explained(&object(positions)?, positions, proof, budget)),
+    )
+}
+
+/// Both functions are given the positions of one object's operations, and `attempt` a round.
+pub fn check_each<Proof: Send>(
+    subject: Subject<'_>,
+    budget: &Budget,
+    attempt: impl Fn(&[u32], u32) -> Result<Finding<Proof>, Malformed> + Sync,
+    explain: impl Fn(&[u32], Proof) -> Result<Vec<Anomaly>, Malformed>,
+) -> Result<Check, Malformed> {
     if u32::try_from(subject.ops.len()).is_err() {
         return Ok(Check::unknown(
             "the history has more than four billion operations",
         ));
     }
     let groups = object::group(subject.ops);
-    let object = |group: usize| Object::new(subject, &groups[group], initial);
     let mut findings: Vec<_> = groups.iter().map(|_| Finding::Open).collect();
     for round in 0.. {
         let open: Vec<_> = (0..groups.len())
@@ -39,11 +61,7 @@ pub fn check(subject: Subject<'_>, initial: &Value, budget: &Budget) -> Result<C
         }
         let is_small = round == 0 && subject.ops.len() < OPS_WORTH_THREADS;
         let attempts = in_parallel(&open, if is_small { 1 } else { budget.threads }, |group| {
-            let object = object(group)?;
-            if budget.is_expired() {
-                return Ok(Finding::Stopped(Stop::Time));
-            }
-            let finding = decide::attempt(&object, round, budget);
+            let finding = attempt(&groups[group], round)?;
             if matches!(finding, Finding::Linearizable | Finding::Refuted(_)) {
                 budget.advance(groups[group].len() as u64);
             }
@@ -63,7 +81,7 @@ pub fn check(subject: Subject<'_>, initial: &Value, budget: &Budget) -> Result<C
                 decided.push(group);
                 refuted += 1;
                 if refuted <= MAX_ANOMALIES {
-                    anomalies.extend(explained(&object(group)?, &groups[group], proof, budget));
+                    anomalies.extend(explain(&groups[group], proof)?);
                 }
             }
             Finding::Open => undecided.push(group),
@@ -104,11 +122,7 @@ fn explained(
     proof: Counterexample,
     budget: &Budget,
 ) -> Vec<Anomaly> {
-    let witnesses = match proof {
-        Counterexample::Short(witnesses) => witnesses,
-        Counterexample::Long(witness) => vec![witness::shrink(object, witness, budget)],
-    };
-    witnesses
+    (proof.into_witnesses(object, budget))
         .iter()
         .map(|witness| explain::anomaly(object, positions, witness))
         .collect()
@@ -121,6 +135,7 @@ fn reason(stop: Stop, undecided: usize, keys: usize) -> String {
         Stop::OpenCalls => {
             format!("more than {MAX_OPEN_CALLS} operations on one key were open at once")
         }
+        Stop::Model => "the model failed".to_owned(),
         Stop::Text => "the answers to one key's `get`s exceed 4 GiB".to_owned(),
     };
     match keys {

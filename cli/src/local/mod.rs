@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use refute_coordinator::{Cluster, ClusterExecutor, OperatorCommand, Site};
+use refute_coordinator::{Cluster, ClusterExecutor, OperatorCommand, Recipe, Site};
 use refute_history::CommandOutcome;
 use refute_node_agent::Shell;
 use refute_plan::{RunsOn, TrialSpec};
@@ -99,10 +99,14 @@ impl Cluster for ThisMachine {
 
 /// Runs one of the operator's commands here, behind the words of `prefix`.
 pub async fn run_here(
-    command: OperatorCommand,
+    mut command: OperatorCommand,
     prefix: Vec<String>,
     dir: PathBuf,
 ) -> CommandOutcome {
+    if command.recipe.check.is_some() {
+        let refute = format!("/proc/{}/exe", std::process::id());
+        command.env.insert(Recipe::REFUTE.to_owned(), refute);
+    }
     let running = tokio::task::spawn_blocking(move || {
         let OperatorCommand {
             script,

@@ -77,8 +77,10 @@ impl<'a> OperatorRequests<'a> {
         self.running.spawn(async move {
             let command = async {
                 let recipe = recipe.ok_or("the operator's plan has no such command")?;
-                if let (Some((CheckStep::OnHistory, from)), Some((_, to))) =
-                    (&asked.check, &recipe.check)
+                if let (
+                    Some((CheckStep::OnHistory | CheckStep::WithModel { .. }, from)),
+                    Some((_, to)),
+                ) = (&asked.check, &recipe.check)
                 {
                     let fetched = stop.run_until_cancelled(context.fetch(from, to)).await;
                     fetched.ok_or("it was stopped")??;

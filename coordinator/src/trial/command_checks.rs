@@ -1,6 +1,6 @@
-//! Runs a team's own checkers, and keeps what they said as observations.
+//! Runs a team's own checkers and models, and keeps what they said as observations.
 
-use refute_history::{CheckerName, CommandCheck, CommandOutcome};
+use refute_history::{CheckerName, CommandCheck, CommandOutcome, Nanos};
 use refute_plan::TrialSpec;
 use refute_proto::CheckStep;
 use refute_verdict::StepRecord;
@@ -55,6 +55,33 @@ impl System {
                 run: run.to_owned(),
                 on_history,
                 on_canary,
+            };
+            self.notes
+                .edit(|seen| seen.observations.command_checks.push(check));
+        }
+    }
+
+    /// A model starts from its first state, and so cannot judge a later round on one system.
+    pub(super) async fn run_model_checks(&self, spec: &TrialSpec, place: &TrialPlace) {
+        let Some(operator) = self.operator.as_ref().filter(|_| self.rounds == 0) else {
+            return;
+        };
+        for command in spec.scenario.model_programs() {
+            self.notes.enter("model");
+            let mut after_ts = None;
+            (self.notes).edit(|seen| after_ts = seen.observations.first_fault_ts());
+            let history = place.run_dir.join(&place.history);
+            let history = std::path::absolute(&history).unwrap_or(history);
+            let after_ts = after_ts.unwrap_or(Nanos::MIN);
+            let recipe = Recipe {
+                check: Some((CheckStep::WithModel { after_ts }, history)),
+                ..operator.render(&command, None)
+            };
+            let ran = operator.run(recipe, COMMAND_TIMEOUT, false, &self.notes.broken);
+            let check = CommandCheck {
+                run: CommandCheck::of_model(&command),
+                on_history: ran.await,
+                on_canary: None,
             };
             self.notes
                 .edit(|seen| seen.observations.command_checks.push(check));

@@ -107,6 +107,7 @@ impl System {
         self.recording.end_history();
         if !self.notes.broken.is_cancelled() {
             self.run_command_checks(spec, place).await;
+            self.run_model_checks(spec, place).await;
         }
     }
 }

@@ -215,7 +215,7 @@ pub fn own_type(
         }
         (Some(_), _) => return Ok(None),
     };
-    Ok(Some(OpType::own(&name(), kind)?))
+    Ok(Some(OpType::foreign(&name(), kind)?))
 }
 
 pub fn belongs(op_type: OpType, model: Option<Model>) -> bool {

@@ -1,6 +1,6 @@
 //! Whether the checkers can test the claim, and will have anything to look at.
 
-use refute_history::{Category, CheckerName, Model, Need};
+use refute_history::{Category, CheckerName, Model, Need, Options};
 
 use super::scenario::Scene;
 use super::{At, CheckerFacts, Extra, Linter};
@@ -64,6 +64,9 @@ impl Linter<'_> {
                     );
                 }
             }
+            if name == CheckerName::Linearizability.name() {
+                self.own_model(scene, options, at);
+            }
             self.material(scene, checker, at);
             used.push((at, checker));
         }
@@ -89,6 +92,28 @@ impl Linter<'_> {
         }
         self.expectation(scene, &running);
         self.tolerance(scene, &running);
+    }
+
+    /// The option `model` and the model `custom` need each other.
+    fn own_model(&mut self, scene: &Scene, options: &Options, at: At) {
+        let command = options.get("model").and_then(|command| command.as_str());
+        match (command, scene.scenario.model == Some(Model::Custom)) {
+            (Some(command), true) => {
+                let rendered = scene.stage.templates.command(command, &Extra::new());
+                self.rendered(at.key("model"), rendered);
+            }
+            (Some(_), false) => self.error(
+                at.key("model"),
+                "a model of your own goes only with `model: custom`",
+                "remove this option, or name your operations in `workload.operations`",
+            ),
+            (None, true) => self.error(
+                at.name(),
+                "`linearizability` does not know what the operations of the model `custom` do",
+                "give it a program that does: `linearizability: {model: COMMAND}`",
+            ),
+            (None, false) => {}
+        }
     }
 
     /// What the checker will look at.

@@ -111,7 +111,8 @@ fn oracle(facts: &Facts<'_>) -> Answer {
         }
     });
     let mut checks = facts.checks.iter().filter(|it| it.role == Role::Required);
-    let sound = checks.all(|check| !check.decided_nothing() && check.rejection().is_none());
+    let sound =
+        checks.all(|check| !check.decided_nothing() && check.result.check.rejection().is_none());
     match facts.checks.is_empty() {
         true => (Some(false), "no checker ran".into()),
         false => (Some(sound), each.collect::<Vec<_>>().join("; ")),

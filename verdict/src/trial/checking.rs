@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use refute_checker::{
     Anomaly, Budget, Check, Checker, Decision, Entry, FinalReads, Invariant, Malformed, Need,
-    Subject, Verification, examine, find, try_canary,
+    Subject, examine, find, try_canary,
 };
 use refute_history::{CheckerName, Model, Nanos, Observations, Operation, Options};
 
@@ -82,12 +82,7 @@ impl Checked {
 
     /// The anomalies that the verifier has not rejected.
     pub fn standing(&self) -> impl Iterator<Item = &Anomaly> {
-        let check = &self.result.check;
-        let anomalies = check
-            .anomalies
-            .iter()
-            .filter(|_| check.result == Decision::Invalid);
-        anomalies.filter(|anomaly| !matches!(anomaly.verification, Verification::Rejected(_)))
+        self.result.check.findings()
     }
 
     pub fn decided_nothing(&self) -> bool {
@@ -99,19 +94,6 @@ impl Checked {
         let check = &self.result.check;
         !self.decided_nothing()
             && (check.result == Decision::Unknown || !check.undecided.is_empty())
-    }
-
-    /// Why the verifier refused the complaint, if it refused all of it.
-    pub fn rejection(&self) -> Option<&str> {
-        let check = &self.result.check;
-        let mut cause = (check.result == Decision::Invalid).then_some("it came with no witness")?;
-        for anomaly in check.anomalies.iter().rev() {
-            match &anomaly.verification {
-                Verification::Rejected(why) => cause = why,
-                _ => return None,
-            }
-        }
-        Some(cause)
     }
 }
 
@@ -269,9 +251,7 @@ fn examine_with_canary(
     if checked.result.check.result == Decision::Invalid || checked.decided_nothing() || needs_none {
         return Ok(());
     }
-    let landed = subject.observations.faults.iter().filter(|f| f.landed());
-    let first = landed.filter_map(|fault| Some(fault.applied?.to_ts)).min();
-    let after_ts = first.unwrap_or(BEFORE_THE_LOAD);
+    let after_ts = (subject.observations.first_fault_ts()).unwrap_or(BEFORE_THE_LOAD);
     let canary = try_canary(checker, subject, after_ts, &budget());
     checked.canary_planted = canary.caught || checker.plant(subject, after_ts).is_some();
     checked.result.canary = Some(canary);

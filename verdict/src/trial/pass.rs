@@ -286,7 +286,7 @@ impl Decided {
 }
 
 fn rejected(checked: &Checked) -> Option<(Blame, String)> {
-    let (name, cause) = (&checked.result.checker, checked.rejection()?);
+    let (name, cause) = (&checked.result.checker, checked.result.check.rejection()?);
     let reason = format!("the verifier rejected the witness of {name}: {cause}");
     Some((Blame::Checker, reason))
 }

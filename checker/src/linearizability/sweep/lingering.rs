@@ -57,7 +57,7 @@ impl Lingering {
         match call.action {
             Action::Swap if id == fresh => self.swaps_from.entry(call.old).or_default().push(id),
             Action::Write if class.is_exhausted() => self.writes.push(id),
-            Action::Append if class.is_exhausted() => self.appends.push(id),
+            Action::Append | Action::Step if class.is_exhausted() => self.appends.push(id),
             _ => {}
         }
         class.ranks.push(self.begun);

@@ -6,6 +6,7 @@
 
 mod frontier;
 mod lingering;
+mod model;
 mod open;
 mod slots;
 mod steps;
@@ -19,6 +20,7 @@ use super::problem::Problem;
 use crate::Budget;
 use frontier::{Dominance, Frontier, State};
 use lingering::{Lingering, Used};
+pub use model::{Next, Transitions};
 use open::{Open, accepts};
 use slots::Slots;
 use steps::Steps;
@@ -78,6 +80,8 @@ pub enum Stop {
     OpenCalls,
     Text,
     Work,
+    /// A user's model broke down.
+    Model,
 }
 
 /// Searches, and takes the work done off the limits.
@@ -228,6 +232,10 @@ impl<const W: usize> Sweep<'_, W> {
             .open
             .admit(call)
             .ok_or(Swept::Stopped(Stop::OpenCalls))?;
+        if let Some(model) = self.problem.model {
+            model::begin(model, call, slot, &mut self.states);
+            return Ok(());
+        }
         for state in &mut self.states {
             state.done.set(slot, accepts(call, state.value));
             state.covered.set(slot, false);
@@ -294,6 +302,15 @@ impl<const W: usize> Sweep<'_, W> {
             next += 1;
         }
         let rule = steps.rule;
+        if let Some(model) = self.problem.model
+            && self.arrived.states.is_empty()
+        {
+            let tried = self
+                .states
+                .iter()
+                .chain(self.midway.states.iter().flatten());
+            model.note_stuck(tried.map(|state| state.value).collect());
+        }
         self.states.clear();
         self.states.extend(self.arrived.states.iter().flatten());
         if self.states.len() > limits.states {
@@ -317,6 +334,8 @@ fn within<const W: usize>(
     let bytes = COPIES * (states * size_of::<State<W>>() + steps.lingering.bytes());
     if budget.is_expired() {
         Err(Stop::Time)
+    } else if let Some(stop) = steps.problem.model.and_then(Transitions::stop) {
+        Err(stop)
     } else if bytes.saturating_mul(budget.threads) > budget.max_memory_bytes
         || steps.lingering.bytes() > u32::MAX as usize
     {

@@ -17,6 +17,7 @@ pub struct Open<const W: usize> {
     pub observers: Slots<W>,
     pub writes: Slots<W>,
     pub swaps: Slots<W>,
+    /// Appends, or the steps of a user's model: what they leave depends on what they find.
     pub appends: Slots<W>,
     pub optional: Slots<W>,
 }
@@ -52,10 +53,10 @@ impl<const W: usize> Open<W> {
         }
         (self.calls[slot], self.sooner_twins[slot]) = (*call, Slots::NONE);
         let kind = match call.action {
-            Action::Read | Action::Mismatch => &mut self.observers,
+            Action::Read | Action::Mismatch | Action::Look => &mut self.observers,
             Action::Write => &mut self.writes,
             Action::Swap => &mut self.swaps,
-            Action::Append => &mut self.appends,
+            Action::Append | Action::Step => &mut self.appends,
         };
         if call.mutates() {
             for other in *kind {

@@ -27,7 +27,7 @@ pub struct Steps<'a, const W: usize> {
 }
 
 #[derive(Clone, Copy)]
-enum Source {
+pub enum Source {
     Open(usize),
     Lingering(ClassId),
 }
@@ -65,7 +65,7 @@ impl<const W: usize> Steps<'_, W> {
             }
         };
         match call.action {
-            Action::Append => self.arrive(*state),
+            Action::Append | Action::Step => self.arrive(*state),
             Action::Write => slip_in(self, Source::Open(self.ending), call),
             _ => self.each_write(
                 state,
@@ -82,6 +82,9 @@ impl<const W: usize> Steps<'_, W> {
     pub fn now(&mut self, state: &State<W>) {
         let open = self.open;
         let usable = open.all - state.done;
+        if let Some(model) = self.problem.model {
+            return self.by_model(state, model);
+        }
         for slot in open.swaps & usable {
             let swap = &open.calls[slot];
             if swap.old == state.value && (open.sooner_twins[slot] & usable & open.swaps).is_empty()
@@ -119,15 +122,8 @@ impl<const W: usize> Steps<'_, W> {
     fn appends(&mut self, state: &State<W>, usable: Slots<W>, texts: &Texts<'_>) {
         let (open, prefix) = (self.open, texts.open(state.value));
         for slot in open.appends & usable {
-            // A covered twin is worth keeping, since it may yet vanish under its cover.
-            let twins = open.sooner_twins[slot] & usable & open.appends;
-            let better = if state.covered.has(slot) {
-                twins
-            } else {
-                twins - state.covered
-            };
             let value = prefix.append(open.calls[slot].new);
-            if better.is_empty() && (value != UNSEEN || slot == self.ending) {
+            if self.is_best_twin(state, slot) && (value != UNSEEN || slot == self.ending) {
                 self.step(state, Source::Open(slot), &open.calls[slot], value);
             }
         }
@@ -139,6 +135,16 @@ impl<const W: usize> Steps<'_, W> {
             {
                 self.step(state, Source::Lingering(class), &append, value);
             }
+        }
+    }
+
+    /// Whether no equal append or step is the better one to use up.
+    pub fn is_best_twin(&self, state: &State<W>, slot: usize) -> bool {
+        let twins = (self.open.sooner_twins[slot] & self.open.appends) - state.done;
+        // A covered twin is worth keeping, since it may yet vanish under its cover.
+        match state.covered.has(slot) {
+            true => twins.is_empty(),
+            false => (twins - state.covered).is_empty(),
         }
     }
 
@@ -183,7 +189,7 @@ impl<const W: usize> Steps<'_, W> {
     }
 
     /// A lingering call of the class, unless none is left or an equal open call would do.
-    fn spare(
+    pub fn spare(
         &mut self,
         state: &State<W>,
         class: ClassId,
@@ -200,7 +206,7 @@ impl<const W: usize> Steps<'_, W> {
     }
 
     #[inline]
-    fn using(&mut self, state: &State<W>, source: Source) -> State<W> {
+    pub fn using(&mut self, state: &State<W>, source: Source) -> State<W> {
         let mut next = *state;
         match source {
             Source::Open(slot) => next.done.set(slot, true),

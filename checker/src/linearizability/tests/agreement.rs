@@ -16,12 +16,12 @@ use crate::linearizability::{Linearizability, stale, verify};
 use crate::{Budget, Decision, Subject, Verification, try_canary};
 
 /// `REFUTE_PROPERTY_SCALE=100` tries a hundred times as many histories.
-fn cases(usual: u64) -> std::ops::Range<u64> {
+pub fn cases(usual: u64) -> std::ops::Range<u64> {
     let scale = std::env::var("REFUTE_PROPERTY_SCALE").map_or(1, |scale| scale.parse().unwrap());
     0..usual * scale
 }
 
-fn shown(ops: &[Operation]) -> String {
+pub fn shown(ops: &[Operation]) -> String {
     let line = |op: &Operation| {
         let (id, span) = (op.op_id, (op.earliest(), op.latest()));
         format!(

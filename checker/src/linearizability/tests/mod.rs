@@ -1,6 +1,7 @@
 mod agreement;
 mod brute_force;
 mod examples;
+mod own_models;
 #[path = "../../../benches/checking/peer.rs"]
 mod peer;
 #[path = "../../../benches/checking/registers.rs"]

@@ -69,6 +69,14 @@ impl Choice {
         })
     }
 
+    /// The command of a sequential model, from `--option model=COMMAND`.
+    pub fn program(&self) -> Option<String> {
+        let mut options = self.options.iter().rev();
+        let given = options.find_map(|option| option.strip_prefix("model="))?;
+        let command = json_or_text(given);
+        Some(command.as_str().unwrap_or(given).to_owned())
+    }
+
     pub fn in_words(&self) -> Result<String, Failure> {
         let rules = match self.workload {
             Some(workload) => format!("workload {workload}"),
@@ -102,6 +110,13 @@ impl Choice {
                     .hint("write it as `--option KEY=VALUE`"));
             };
             options.insert(key.to_owned(), json_or_text(value));
+        }
+        if let Some(command) = self.program() {
+            if self.model != Some(Model::Custom) {
+                let message = "`--option model` goes only with `--model custom`";
+                return Err(bad_option(message.to_owned()));
+            }
+            options.insert("model".to_owned(), command.into());
         }
         if let Some(level) = &self.isolation {
             if entry.name != CheckerName::Isolation.name() {
@@ -137,7 +152,7 @@ impl Choice {
         let model = self.model()?;
         let own = self.workload.map(|workload| checker_of(workload).0);
         if self.model == Some(Model::Custom) && self.checker.is_none() && self.options.is_empty() {
-            let hint = "add `--option name=NAME --option never=QUERY` for an invariant, or another `--checker`";
+            let hint = "add `--option model=COMMAND` for a sequential model, `--option name=NAME --option never=QUERY` for an invariant, or another `--checker`";
             return Err(Failure::bad_input(
                 "unknown-checker",
                 "the custom model has no checker that runs without options",
@@ -145,6 +160,10 @@ impl Choice {
             .hint(hint));
         }
         let default = own.map_or(model.default_checker(), |own| own.name);
+        let default = match (model, self.program()) {
+            (Model::Custom, Some(_)) => CheckerName::Linearizability.name(),
+            _ => default,
+        };
         let name = self.checker.as_deref().unwrap_or(default);
         let unlisted = own.filter(|own| refute_checker::find(own.name).is_none());
         let fitting =

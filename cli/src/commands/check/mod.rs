@@ -3,6 +3,8 @@
 mod choice;
 mod doubt;
 pub mod input;
+mod model_process;
+mod own_model;
 mod page;
 mod store;
 mod target;
@@ -13,7 +15,8 @@ mod watch;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use refute_checker::{Budget, Check, Decision, Subject, Verification, examine};
+use refute_checker::{Budget, Check, Decision, ModelCheck, Subject, examine};
+use refute_history::Nanos;
 use refute_history::formats::{History, ReadOptions};
 use refute_history::text::harmless;
 use refute_history::units::{Period, PeriodError};
@@ -57,6 +60,10 @@ pub struct Arguments {
     /// Also draw the histories and their witnesses, as one page that works offline
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+
+    /// For a trial's own model: print what the trial records, with a canary after this time
+    #[arg(long, hide = true, allow_hyphen_values = true)]
+    canary_after: Option<Nanos>,
 }
 
 fn seconds_or_period(text: &str) -> Result<Duration, PeriodError> {
@@ -188,6 +195,7 @@ impl Session<'_> {
             ops: &history.ops,
             observations: &observations,
         };
+        let mut canary = None;
         let mut check = match read {
             Err(_) if budget.is_expired() => Check::unknown("the file was not read to its end"),
             Err(failure) if failure.exit == Exit::Inconclusive => {
@@ -201,7 +209,17 @@ impl Session<'_> {
                 let left = self.max_memory_bytes.saturating_sub(watch::memory_in_use());
                 let left = left.min(self.ulimit.map_or(u64::MAX, Ulimit::bytes_left));
                 budget.max_memory_bytes = usize::try_from(left).unwrap_or(usize::MAX);
-                examine(&*checker, subject, &budget).map_err(|malformed| {
+                let checked = match choice.program() {
+                    Some(command) => {
+                        own_model::check(&command, subject, self.arguments.canary_after, &budget)?
+                            .map(|checked| {
+                                canary = checked.canary;
+                                checked.check
+                            })
+                    }
+                    None => examine(&*checker, subject, &budget),
+                };
+                checked.map_err(|malformed| {
                     let line = history.line_of(malformed.op_id).unwrap_or_default();
                     input::broken(path, line, &malformed.cause)
                 })?
@@ -210,7 +228,17 @@ impl Session<'_> {
         if let Some(limit) = job.end().filter(|_| check.result == Decision::Unknown) {
             check.reason = Some(self.reason(limit, &check));
         }
-        drop_rejected(&mut check, output);
+        if self.arguments.canary_after.is_some() {
+            output.result(&ModelCheck { check, canary }, String::new);
+            return Ok(Exit::Pass);
+        }
+        for anomaly in check.drop_rejected() {
+            let (kind, why) = (&anomaly.kind, anomaly.rejection().unwrap_or_default());
+            let warning = format!(
+                "warning: a witness of {kind} was rejected, which is a bug in Refute: {why}"
+            );
+            output.note(harmless(&warning));
+        }
         doubt::withdraw_doubtful(&mut check, history);
         let file_read = path.to_string_lossy();
         let checked = Checked {
@@ -252,49 +280,5 @@ impl Session<'_> {
                 undecided + decided
             ),
         }
-    }
-}
-
-/// An anomaly that its verifier rejects is Refute's mistake, and no finding.
-fn drop_rejected(check: &mut Check, output: &Output) {
-    check.anomalies.retain(|anomaly| {
-        let Verification::Rejected(why) = &anomaly.verification else {
-            return true;
-        };
-        let warning = format!(
-            "warning: a witness of {} was rejected, which is a bug in Refute: {why}",
-            anomaly.kind
-        );
-        output.note(harmless(&warning));
-        false
-    });
-    if check.result == Decision::Invalid && check.anomalies.is_empty() {
-        *check =
-            Check::unknown("the checker found an anomaly, but its verifier rejected the witness");
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use refute_checker::Anomaly;
-
-    use super::*;
-
-    #[test]
-    fn a_rejected_witness_is_never_reported_as_invalid() {
-        let rejected = Anomaly {
-            verification: Verification::Rejected("it has an order".to_owned()),
-            ..Anomaly::new("stale-read", vec![1], String::new())
-        };
-        let unverified = Anomaly::new("stale-read", vec![2], String::new());
-        let mut both = Check::of(vec![rejected.clone(), unverified.clone()]);
-        drop_rejected(&mut both, &Output::new(true));
-        assert_eq!(both, Check::of(vec![unverified]));
-        let mut alone = Check::of(vec![rejected]);
-        drop_rejected(&mut alone, &Output::new(true));
-        assert_eq!(
-            (alone.result, alone.anomalies.len()),
-            (Decision::Unknown, 0)
-        );
     }
 }

@@ -1,5 +1,6 @@
 //! The harness was sound: no client program and no checker of the team's own crashed.
 
+use refute_checker::ModelCheck;
 use refute_history::{CommandCheck, CommandOutcome};
 
 use super::Measured;
@@ -74,6 +75,10 @@ pub(in crate::trial) fn checker_crash(
     seen: &TrialObservations,
     check: &CommandCheck,
 ) -> Option<String> {
+    if check.is_of_model() {
+        let ran = &check.on_history;
+        return (!ran.succeeded()).then(|| ModelCheck::failure(ran));
+    }
     let step = |key: &'static str| {
         let mut steps = seen.steps.iter();
         let step = steps.find(|step| step.key == key && step.outcome.command == check.run);
