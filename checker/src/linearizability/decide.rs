@@ -6,7 +6,7 @@ use super::object::{Action, Call, Object};
 use super::problem::{Problem, Unsearchable};
 use super::sweep::{self, Limits, Stop, Swept};
 use super::zones::{self, Verdict};
-use super::{holders, stale, witness};
+use super::{holders, stale, unspelt, witness};
 use crate::Budget;
 
 /// Few states suffice to find an order in most histories, however concurrent they are.
@@ -47,12 +47,14 @@ impl Counterexample {
 
 pub fn attempt(object: &Object<'_>, round: u32, budget: &Budget) -> Finding {
     let short = |witness| Finding::Refuted(Counterexample::Short(vec![witness]));
+    let long = |witness| Finding::Refuted(Counterexample::Long(witness));
     let obvious = || {
         let witnesses = match object.subject.model {
             _ if round > 0 => Vec::new(),
             Model::Lock => {
                 Vec::from_iter(holders::find(object).map(|excess| excess.acquires.into()))
             }
+            _ if object.has_appends() => return unspelt::find(object, budget).map(long),
             _ => stale::find(object),
         };
         (!witnesses.is_empty()).then_some(Finding::Refuted(Counterexample::Short(witnesses)))
@@ -89,19 +91,24 @@ pub fn attempt(object: &Object<'_>, round: u32, budget: &Budget) -> Finding {
         Swept::Stopped(stop) => return obvious().unwrap_or(Finding::Stopped(stop)),
         Swept::Stuck { at, is_proof } => (at, is_proof),
     };
-    obvious().unwrap_or_else(|| {
-        // A stretch starts from more states than the whole does, but is far shorter.
-        let limits = Limits {
-            work: (u64::MAX - limits.work).max(LEAST_WORK_NEARBY),
-            retries: 0,
-            ..limits.wider(2)
-        };
-        let everything = || is_proof.then(|| witness::required(&object.calls));
-        let witness = witness::near(object, at, limits, budget).or_else(everything);
-        witness.map_or(Finding::Open, |witness| {
-            Finding::Refuted(Counterexample::Long(witness))
-        })
-    })
+    if let Some(finding) = obvious() {
+        return finding;
+    }
+    // A stretch starts from more states than the whole does, but is far shorter.
+    let limits = Limits {
+        work: (u64::MAX - limits.work).max(LEAST_WORK_NEARBY),
+        retries: 0,
+        ..limits.wider(2)
+    };
+    let near = |at| witness::near(object, at, limits, budget);
+    if let Some(witness) = near(at).or_else(|| is_proof.then(|| witness::required(&object.calls))) {
+        return long(witness);
+    }
+    match sweep::guided::run(&problem, round, budget) {
+        Some(Swept::Ordered) => Finding::Linearizable,
+        Some(Swept::Stuck { at, .. }) => near(at).map_or(Finding::Open, long),
+        _ => Finding::Open,
+    }
 }
 
 /// Replaces each call whose outcome is unknown with the certain one that shows it took effect.

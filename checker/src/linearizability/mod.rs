@@ -18,6 +18,7 @@ mod sweep;
 #[cfg(test)]
 mod tests;
 mod texts;
+mod unspelt;
 mod verify;
 mod witness;
 mod zones;

@@ -38,6 +38,16 @@ impl<'a> Texts<'a> {
         }
     }
 
+    /// The text of a state other than [`UNSEEN`].
+    pub fn text(&self, state: ValueId) -> &'a [u8] {
+        let first = self.bases.partition_point(|&base| base <= state) - 1;
+        &self.answers[first][..(state - self.bases[first]) as usize]
+    }
+
+    pub fn suffix(&self, suffix: ValueId) -> &'a [u8] {
+        self.suffixes[suffix as usize]
+    }
+
     /// The state, ready to have many suffixes tried on it.
     pub fn open(&self, state: ValueId) -> Prefix<'_> {
         let Some(first) = self
@@ -93,6 +103,15 @@ pub struct Prefix<'a> {
 }
 
 impl Prefix<'_> {
+    /// A range that holds the states of just the answers that begin with it, and its length.
+    pub fn continuations(&self) -> (std::ops::Range<ValueId>, usize) {
+        let base = |answer| *self.texts.bases.get(answer).unwrap_or(&ValueId::MAX);
+        (
+            base(self.answers.start)..base(self.answers.end),
+            self.length,
+        )
+    }
+
     pub fn append(&self, suffix: ValueId) -> ValueId {
         let suffix = self.texts.suffixes[suffix as usize];
         let answers = &self.texts.answers[self.answers.clone()];

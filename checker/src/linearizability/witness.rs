@@ -90,6 +90,11 @@ fn is_refuted(object: &Object<'_>, limits: &mut Limits, budget: &Budget) -> Opti
     }
 }
 
+/// Whether the calls can be shown to be a witness within the limits.
+pub fn holds(object: &Object<'_>, calls: &[u32], limits: &mut Limits, budget: &Budget) -> bool {
+    is_refuted(&relax(object, calls), limits, budget) == Some(true)
+}
+
 pub fn required(calls: &[Call]) -> Vec<u32> {
     calls
         .iter()

@@ -5,6 +5,7 @@
 //! longer rule one out.
 
 mod frontier;
+pub mod guided;
 mod lingering;
 mod model;
 mod open;

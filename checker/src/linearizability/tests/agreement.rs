@@ -37,6 +37,7 @@ pub fn shown(ops: &[Operation]) -> String {
 struct Reached {
     zones: u64,
     stale: u64,
+    guided: u64,
 }
 
 fn each_path_agrees(
@@ -70,6 +71,10 @@ fn each_path_agrees(
             is_ordered == expected || (is_ordered && problem.has_mismatches),
             "zones",
         )?;
+    }
+    if let Some(swept) = sweep::guided::run(&problem, 0, &Budget::default()) {
+        reached.guided += u64::from(swept == Swept::Ordered);
+        agree(expected || swept != Swept::Ordered, "the guided search")?;
     }
     for states in [1, 2, usize::MAX] {
         let mut limits = Limits {
@@ -158,7 +163,7 @@ fn registers_with_unique_values_agree_with_brute_force() {
 
 #[test]
 fn stores_agree_with_brute_force() {
-    agrees_with_brute_force(Model::Kv, false);
+    assert!(agrees_with_brute_force(Model::Kv, false).guided > 200);
     assert!(agrees_with_brute_force(Model::Kv, true).zones > 1000);
 }
 

@@ -6,6 +6,7 @@ mod own_models;
 mod peer;
 #[path = "../../../benches/checking/registers.rs"]
 mod registers;
+mod repeats;
 mod simulation;
 
 use refute_history::{Model, Observations, Operation};

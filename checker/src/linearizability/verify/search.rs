@@ -147,7 +147,7 @@ pub fn has_order(
             return Some(true);
         };
         // Optional requests that do the same and are equally free differ only in when they end.
-        let mut tried: Vec<(Content, Option<&Value>, Nanos)> = Vec::new();
+        let mut tried: Vec<(Content, Effect<'_>, Nanos)> = Vec::new();
         for (position, request) in left().filter(|(_, request)| request.from <= deadline) {
             let is_pointless = place.must_look && matches!(request.effect, Effect::Set(_));
             let is_out_of_order = request.token.is_some() && request.token <= place.token;
@@ -156,17 +156,19 @@ pub fn has_order(
                 continue;
             };
             if !request.is_required {
-                let needs = match request.effect {
-                    Effect::Replace(old, _) => Some(old),
-                    _ => None,
+                let is_twin = |(other, effect, from): &(Content, Effect<'_>, Nanos)| {
+                    let is_alike = match (*effect, request.effect) {
+                        (one, two) if is_text => one == two,
+                        (Effect::Replace(one, _), Effect::Replace(two, _)) => one == two,
+                        (Effect::Replace(..), _) | (_, Effect::Replace(..)) => false,
+                        _ => true,
+                    };
+                    is_alike && *other == content && *from <= request.from
                 };
-                let is_twin = |(other, other_needs, from): &(Content, _, Nanos)| {
-                    (other, *other_needs) == (&content, needs) && *from <= request.from
-                };
-                if content == place.content || (!is_text && tried.iter().any(is_twin)) {
+                if content == place.content || tried.iter().any(is_twin) {
                     continue;
                 }
-                tried.push((content.clone(), needs, request.from));
+                tried.push((content.clone(), request.effect, request.from));
             }
             let passed = requests.iter().map(|other| other.to < request.from);
             let mut next = Place {
