@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use refute_history::packed::Packed;
 use refute_history::{Model, Nanos, Observations, Operation, named_enum};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -27,6 +28,12 @@ pub trait Checker: Send + Sync {
         for anomaly in anomalies {
             anomaly.verification = self.verify(subject, anomaly, budget);
         }
+    }
+
+    /// Like `check`, for transactions whose steps are packed. `None` if it needs them as values.
+    #[doc(hidden)]
+    fn check_packed(&self, _ops: &[Operation], _steps: &Packed, _budget: &Budget) -> Option<Check> {
+        None
     }
 
     /// Plants a plausible error in an `ok` operation that began after `after_ts`.

@@ -40,6 +40,7 @@ mod command;
 mod data;
 mod entry;
 mod examine;
+mod examine_history;
 mod invariant;
 mod isolation;
 mod library;
@@ -60,6 +61,8 @@ pub use check::{
 pub use data::final_reads::{FinalReads, Progress};
 pub use entry::Entry;
 pub use examine::{examine, try_canary};
+#[doc(hidden)]
+pub use examine_history::examine_history;
 #[doc(hidden)]
 pub use invariant::Invariant;
 pub use library::{History, HistoryError, Invocation, Report};

@@ -19,6 +19,8 @@ mod options;
 #[doc(hidden)]
 pub mod own;
 #[doc(hidden)]
+pub mod packed;
+#[doc(hidden)]
 pub mod redaction;
 mod snapshot;
 mod table;

@@ -10,6 +10,7 @@
 mod objects;
 mod own_model;
 mod peer;
+mod register_transactions;
 mod registers;
 mod transactions;
 
@@ -19,7 +20,7 @@ use std::process::ExitCode;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use refute_checker::{Budget, Subject, examine, find};
+use refute_checker::{Budget, examine_history, find};
 use refute_history::formats::{self, History, ReadOptions};
 use refute_history::{Model, Options};
 
@@ -94,6 +95,21 @@ fn generate(mut words: Words) -> Outcome<()> {
             text.extend(words.flag("--stale").then_some(transactions::STALE_READ));
             text.into_bytes()
         }
+        Model::RwRegister if words.0.iter().any(|word| word == "--keys") => {
+            register_transactions::RegisterTransactions {
+                transactions: ops,
+                clients,
+                keys: words.number("--keys", 1)?,
+                steps: words.number("--steps", 4)?,
+                values: words.number("--values", 0)?,
+                lag: words.number("--lag", 0)?,
+                validates: words.flag("--validates"),
+                plume: words.flag("--plume"),
+                seed,
+            }
+            .generate()
+            .into_bytes()
+        }
         _ => objects::generate(model, ops, clients, seed)?,
     };
     match words.next() {
@@ -109,7 +125,7 @@ fn read(path: &str, model: Model, independent: bool) -> Outcome<History> {
         threads: *THREADS,
         is_for_checking: true,
     };
-    Ok(formats::read(File::open(path)?, &options)?)
+    Ok(formats::read_packed(File::open(path)?, &options)?)
 }
 
 /// Exits as `refute check` does, and prints the seconds spent after parsing.
@@ -152,15 +168,11 @@ fn time_stages(mut words: Words) -> Outcome<()> {
     let checker = (entry.build)(&Options::from_iter(level))?;
     for path in &words.0 {
         let began = Instant::now();
-        let history = read(path, model, independent)?;
+        let mut history = read(path, model, independent)?;
         let reading = began.elapsed();
-        let subject = Subject {
-            model,
-            ops: &history.ops,
-            observations: &history.observations(),
-        };
         let budget = Budget::new(4 << 30, *THREADS);
-        let check = examine(&*checker, subject, &budget).map_err(|malformed| malformed.cause)?;
+        let check = examine_history(&*checker, model, &mut history, &budget)
+            .map_err(|malformed| malformed.cause)?;
         let (result, checking) = (check.result, began.elapsed() - reading);
         println!("{path}: {result}, read in {reading:.1?}, checked in {checking:.1?}");
         for anomaly in check.anomalies {

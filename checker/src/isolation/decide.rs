@@ -1,108 +1,184 @@
 //! From transactions to a verdict on one level, and to the levels that they rule out.
 
-use rustc_hash::FxHashMap;
-
 use super::cycles::Cycle;
 use super::findings::Findings;
-use super::graph::{ACYCLIC, Graph};
-use super::groups::Groups;
-use super::inference::{Inference, OpenWrite};
+use super::graph::Graph;
+use super::inference::Inference;
 use super::level::{Base, Level, LevelName, Order};
-use super::schedule::{Schedule, Search};
+use super::origins::Origins;
+use super::proof::{self, Undecided};
 use super::shares::in_shares;
 use super::transactions::Transactions;
-use super::{cycles, explain, lists, registers};
+use super::{cycles, explain, lists, registers, successions};
 use crate::{Budget, Check};
 
-const OUT_OF_TIME: &str = "the time limit was reached";
+/// Up to so many transactions, levels other than the one asked for are looked at too.
+const SURVEYED_TRANSACTIONS: usize = 100_000;
+/// Those between read committed and snapshot isolation take a pass each, so their limit is lower.
+const SURVEYED_FOR_WEAK_LEVELS: usize = 10_000;
 
-pub fn decide(txns: &Transactions<'_>, level: Level, spare_bytes: usize, budget: &Budget) -> Check {
-    let Some((mut inference, graph)) = analyse(txns, true, level, budget) else {
-        return Check::unknown(OUT_OF_TIME);
-    };
-    let mut doubt = inference.ambiguity.take().or_else(|| lack(&inference));
-    if doubt.is_none() && !inference.findings.rule_out(level) {
-        let ordered = order_open_writes(&mut inference, &graph, level, spare_bytes, budget);
-        doubt = ordered.err().map(|undecided| undecided.to_string());
+pub fn decide(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Check {
+    let is_long = txns.ops.len() > SURVEYED_TRANSACTIONS;
+    let needs_graph = level.base == Base::Uncommitted
+        || (txns.holds_lists && (level.base >= Base::Snapshot || level.order == Order::Realtime));
+    let proven = (is_long && !needs_graph).then(|| prove_without_graph(txns, level, budget));
+    let surveyed = proven
+        .flatten()
+        .map_or_else(|| survey(txns, level, budget), Ok);
+    surveyed.unwrap_or_else(|undecided| Check::unknown(undecided.to_string()))
+}
+
+/// Most long histories are valid, and an order proves that sooner than the dependency graph is built.
+fn prove_without_graph(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Option<Check> {
+    let origins = Origins::new(txns);
+    let inference = trace(txns, &origins, true, false, budget).ok()?;
+    if inference.findings.rule_out(level) || doubt(&inference).is_some() {
+        return None;
     }
-    let committed = inference
-        .committed
-        .iter()
-        .filter(|committed| **committed)
-        .count();
-    let clean = std::mem::take(&mut inference.findings);
-    drop((inference, graph));
+    let holds = proof::holds_readily(&inference.traced().whole(level), level, budget);
+    holds.then(|| result(&inference.committed, level, None, |_| &inference.findings))
+}
+
+fn survey(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Result<Check, Undecided> {
+    let origins = Origins::new(txns);
+    let (mut inference, cyclic) = analyse(txns, &origins, true, level, budget)?;
+    let (mut clean, mut doubt) = (std::mem::take(&mut inference.findings), doubt(&inference));
+    let traced = inference.traced();
+    if !clean.rule_out(level)
+        && let Some(open) = proof::open_part(traced, &inference, cyclic.as_ref(), level)
+        && let Err(undecided) = proof::prove(traced, &open, level, &mut clean, budget)
+    {
+        doubt = Some(undecided.to_string());
+    }
+    let may_break_weak_levels =
+        level.base < Base::Snapshot || clean.rule_out(Base::Snapshot.with(Order::Process));
+    if txns.ops.len() <= SURVEYED_FOR_WEAK_LEVELS
+        && may_break_weak_levels
+        && !clean.rule_out(Base::Committed.with(Order::Any))
+    {
+        proof::rule_out_weak_levels(&traced.whole(level), &mut clean, budget);
+    }
+    let committed = std::mem::take(&mut inference.committed);
+    drop((inference, cyclic));
 
     // Under read uncommitted an unknown that was seen may yet have aborted, so what rests on it
     // does not count. That takes a second look, which can only find less than the first.
     let dirty = match clean.rule_out(Base::Uncommitted.with(Order::Realtime)) {
-        false => Some(Findings::default()),
-        true => analyse(txns, false, level, budget).map(|(inference, _)| inference.findings),
+        false => Ok(Findings::default()),
+        true => analyse(txns, &origins, false, level, budget).map(|(it, _)| it.findings),
     };
-    if dirty.is_none() && level.base == Base::Uncommitted {
-        return Check::unknown(OUT_OF_TIME);
-    }
-    let dirty = dirty.unwrap_or_default();
-    let findings_for = |level: Level| match level.base {
+    let dirty = match level.base {
+        Base::Uncommitted => dirty?,
+        _ => dirty.unwrap_or_default(),
+    };
+    Ok(result(&committed, level, doubt, |level| match level.base {
         Base::Uncommitted => &dirty,
         _ => &clean,
-    };
+    }))
+}
+
+fn result<'a>(
+    committed: &[bool],
+    level: Level,
+    doubt: Option<String>,
+    findings_for: impl Fn(Level) -> &'a Findings,
+) -> Check {
     let anomalies = findings_for(level).forbidden_by(level);
     let mut check = match doubt {
         Some(reason) if anomalies.is_empty() => Check::unknown(reason),
         _ => Check::of(anomalies),
     };
     let is_ruled_out = |name: &&LevelName| findings_for(name.level()).rule_out(name.level());
-    check.rules_out = LevelName::ALL
-        .iter()
-        .filter(is_ruled_out)
-        .map(ToString::to_string)
-        .collect();
+    let ruled_out = LevelName::ALL.iter().filter(is_ruled_out);
+    check.rules_out = ruled_out.map(ToString::to_string).collect();
+    let committed = committed.iter().filter(|committed| **committed).count();
     check.measuring("committed transactions", committed as f64)
 }
 
-/// Finds the anomalies that need no search. `None` if time ran out before `asked` was decided.
+/// Goes through the keys on several threads, each with an inference of its own.
+fn by_key<'a>(
+    new: impl Fn() -> Inference<'a> + Sync,
+    infer: impl Fn(&mut Inference<'a>, u32) + Sync,
+    txns: &Transactions<'_>,
+    budget: &Budget,
+) -> Result<Inference<'a>, Undecided> {
+    let steps = txns.steps.items().len();
+    // Keys differ widely in their steps, so the shares are of steps.
+    let first_key = |step: usize| match step {
+        0 => 0,
+        _ => txns.step(step as u32 - 1).key + 1,
+    };
+    let shares = in_shares(steps, budget.threads, |share| {
+        let mut inference = new();
+        let keys = first_key(share.start)..first_key(share.end);
+        (keys.take_while(|_| !budget.is_expired())).for_each(|key| infer(&mut inference, key));
+        inference
+    });
+    let joined = shares.into_iter().reduce(Inference::joined);
+    joined
+        .filter(|_| !budget.is_expired())
+        .ok_or(Undecided::OutOfTime)
+}
+
+/// Traces the reads to their writes, and finds the anomalies that need no cycle.
+fn trace<'a>(
+    txns: &'a Transactions<'a>,
+    origins: &'a Origins,
+    reads_prove_commits: bool,
+    is_linking: bool,
+    budget: &Budget,
+) -> Result<Inference<'a>, Undecided> {
+    let new = || Inference {
+        is_linking,
+        ..Inference::new(txns, origins, reads_prove_commits)
+    };
+    if txns.holds_lists {
+        return by_key(new, lists::infer, txns, budget);
+    }
+    let traced = by_key(new, registers::trace, txns, budget)?;
+    if !is_linking || !reads_prove_commits {
+        return Ok(traced);
+    }
+    let sources = successions::sources(txns, origins, &traced.repeating_keys);
+    let link = |inference: &mut Inference<'_>, key| {
+        if traced.repeating_keys.binary_search(&key).is_err() {
+            successions::infer(inference, key, &sources);
+        }
+    };
+    let linked = by_key(new, link, txns, budget)?;
+    Ok(traced.joined(linked))
+}
+
+/// Finds the anomalies that need no search, and the part of the graph that has cycles.
 fn analyse<'a>(
     txns: &'a Transactions<'a>,
+    origins: &'a Origins,
     reads_prove_commits: bool,
     asked: Level,
     budget: &Budget,
-) -> Option<(Inference<'a>, Graph)> {
-    let precedence = (!txns.holds_lists).then(|| registers::Precedence::new(txns));
-    let shares = in_shares(txns.keys.len(), budget.threads, |keys| {
-        let mut inference = Inference::new(txns, reads_prove_commits);
-        for key in keys
-            .map(|key| key as u32)
-            .take_while(|_| !budget.is_expired())
-        {
-            txns.fetch(key);
-            match &precedence {
-                Some(precedence) => registers::infer(&mut inference, key, precedence),
-                None => lists::infer(&mut inference, key),
-            }
-        }
-        inference
-    });
-    let mut inference = shares
-        .into_iter()
-        .reduce(Inference::joined)
-        .filter(|_| !budget.is_expired())?;
-    let graph = std::mem::take(&mut inference.links).into_graph(txns.ops, &inference.committed);
+) -> Result<(Inference<'a>, Option<Graph>), Undecided> {
+    let mut inference = trace(txns, origins, reads_prove_commits, true, budget)?;
+    let mut links = std::mem::take(&mut inference.links);
+    links.add_orders(txns, &inference.committed);
+    let cyclic = links.into_graph().cyclic_part();
     let bases = match reads_prove_commits {
-        true => &Base::ALL[..],
-        false => &Base::ALL[..1],
+        true => &Base::OF_CYCLES[..],
+        false => &Base::OF_CYCLES[..1],
     };
-    let is_complete = graph.cyclic_part().is_none_or(|cyclic| {
-        let mut known = cycles_of_levels_asked(&cyclic, bases, asked, budget);
+    let is_complete = cyclic.as_ref().is_none_or(|cyclic| {
+        let mut known = cycles_of_levels_asked(cyclic, bases, asked, budget);
         bases.iter().all(|base| {
             let has_time = !budget.is_expired();
             if has_time {
-                find_cycles(&mut inference, &cyclic, &mut known, *base, asked, budget);
+                find_cycles(&mut inference, cyclic, &mut known, *base, asked, budget);
             }
             has_time
         })
     });
-    (is_complete || inference.findings.rule_out(asked)).then_some((inference, graph))
+    match is_complete || inference.findings.rule_out(asked) {
+        true => Ok((inference, cyclic)),
+        false => Err(Undecided::OutOfTime),
+    }
 }
 
 /// These searches are needed whatever the others find, so they can run side by side.
@@ -157,19 +233,23 @@ fn find_cycles(
         for ((kind, weakest), cycle) in classified {
             // A cycle of a weaker level is that level's to report, when its turn comes.
             if weakest == level {
-                inference.findings.add(&kind, level, || {
-                    explain::cycle(inference.txns, &kind, cycle)
-                });
+                let mut findings = std::mem::take(&mut inference.findings);
+                findings.add(&kind, level, || explain::cycle(inference, &kind, cycle));
+                inference.findings = findings;
             }
         }
     }
 }
 
-/// Why the history could not have shown an anomaly, if so.
-fn lack(inference: &Inference<'_>) -> Option<String> {
+/// Why finding no anomaly would prove nothing, if so.
+fn doubt(inference: &Inference<'_>) -> Option<String> {
     let steps = || inference.txns.steps.items().iter();
-    let reason = if !inference.committed.contains(&true) {
+    let reason = if let Some(ambiguity) = &inference.ambiguity {
+        ambiguity
+    } else if !inference.committed.contains(&true) {
         "no transaction committed"
+    } else if !inference.txns.holds_lists {
+        return None;
     } else if !steps().any(|step| step.is_read) {
         "no committed transaction read anything"
     } else if !steps().any(|step| !step.is_read && inference.committed[step.txn as usize]) {
@@ -178,88 +258,4 @@ fn lack(inference: &Inference<'_>) -> Option<String> {
         return None;
     };
     Some(reason.to_owned())
-}
-
-/// Why the search for a schedule ended without an answer.
-#[derive(Debug, thiserror::Error)]
-enum Undecided {
-    #[error("{OUT_OF_TIME}")]
-    OutOfTime,
-    #[error(
-        "no forbidden cycle was found, but the reads leave the order of some writes open and the \
-         search for one reached its limit; {remedy}"
-    )]
-    OpenOrder { remedy: &'static str },
-}
-
-/// Proves the level by a schedule, or reports that there is none, or says why it could do neither.
-fn order_open_writes(
-    inference: &mut Inference<'_>,
-    graph: &Graph,
-    level: Level,
-    spare_bytes: usize,
-    budget: &Budget,
-) -> Result<(), Undecided> {
-    let txns = inference.txns;
-    let writes = contested_writes(inference, graph, level);
-    if writes.is_empty() {
-        return Ok(());
-    }
-    let writes = Groups::new(txns.ops.len(), &writes, |write| write.txn);
-    let reads = Groups::new(txns.ops.len(), &inference.open_reads, |read| read.txn);
-    // A schedule for a stricter order proves this one too, and is far easier to find.
-    for order in Order::ALL
-        .into_iter()
-        .rev()
-        .filter(|order| *order >= level.order)
-    {
-        let stricter = level.base.with(order);
-        if inference.findings.rule_out(stricter) {
-            continue;
-        }
-        match Search::new(graph.view(stricter), txns.keys.len(), &reads, &writes)
-            .run(spare_bytes, budget)
-        {
-            Schedule::Found => return Ok(()),
-            Schedule::Impossible(blocked) => {
-                let describe = || explain::no_valid_order(txns, &blocked);
-                inference
-                    .findings
-                    .add(explain::NO_VALID_ORDER, stricter, describe);
-            }
-            Schedule::GaveUp if budget.is_expired() => return Err(Undecided::OutOfTime),
-            Schedule::GaveUp => {}
-        }
-    }
-    let remedy = match txns.holds_lists {
-        true => "a last read of every key would show it",
-        false => "the list-append model would show it",
-    };
-    Err(Undecided::OpenOrder { remedy })
-}
-
-/// The open writes for which not every order that follows the graph will do.
-fn contested_writes(inference: &Inference<'_>, graph: &Graph, level: Level) -> Vec<OpenWrite> {
-    let writes = inference
-        .open_writes
-        .iter()
-        .filter(|write| inference.committed[write.txn as usize]);
-    match (level.base, inference.txns.holds_lists) {
-        (Base::Uncommitted | Base::Committed, _) | (Base::Serial, true) => Vec::new(),
-        (_, false) => writes.copied().collect(),
-        // Components can run one after another, so only appends within one can be made to overlap.
-        (Base::Snapshot, true) => {
-            let components = graph.view(Base::Serial.with(level.order)).components();
-            let arena = |write: &OpenWrite| (write.key, components[write.txn as usize]);
-            let writes = writes.filter(|write| arena(write).1 != ACYCLIC);
-            let mut rivals = FxHashMap::<_, u32>::default();
-            for write in writes.clone() {
-                *rivals.entry(arena(write)).or_default() += 1;
-            }
-            writes
-                .filter(|write| rivals[&arena(write)] > 1)
-                .copied()
-                .collect()
-        }
-    }
 }

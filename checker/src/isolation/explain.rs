@@ -1,55 +1,60 @@
 //! Anomalies in words, with the steps that the verifier needs to be pointed to.
 
 use refute_history::Value;
+use rustc_hash::FxHashSet;
 use serde_json::json;
 
 use super::cycles::Cycle;
 use super::findings::Flaw;
 use super::graph::{Kind, Link};
+use super::inference::Inference;
 use super::level::Order;
-use super::transactions::{StepId, Transactions};
+use super::successions::grounds;
+use super::transactions::{Step, StepId, Transactions};
 use crate::wording::{times, value as show, value_showing};
 use crate::{Anomaly, Edge};
 
-/// A longer cycle is told in `cycle` alone, and a longer list of blocked transactions is cut.
-const TRANSACTIONS_TOLD: usize = 12;
+/// A longer cycle is told in `cycle` alone.
+pub const TRANSACTIONS_TOLD: usize = 12;
 
-/// Such as `op 4 appended 2 to key "x"`. A long list is cut, but not where it has one of `focus`.
-fn did(txns: &Transactions<'_>, id: StepId, focus: &[Value]) -> String {
-    let step = txns.step(id);
-    let (op, key) = (txns.op_of(id).op_id, show(txns.keys[step.key as usize]));
-    let value = value_showing(step.value, focus);
+/// Such as `appended 2 to key "x"`. A long list is cut, but not where it has one of `focus`.
+pub fn told(txns: &Transactions<'_>, step: &Step, focus: &[Value]) -> String {
+    let key = show(&txns.packed.key(step.key));
+    let value = value_showing(&txns.packed.value(**step), focus);
     match (step.is_read, txns.holds_lists) {
-        (true, true) if step.value.is_null() => format!("op {op} read [] from key {key}"),
-        (true, _) => format!("op {op} read {value} from key {key}"),
-        (false, true) => format!("op {op} appended {value} to key {key}"),
-        (false, false) => format!("op {op} wrote {value} to key {key}"),
+        (true, true) if step.value.is_null() => format!("read [] from key {key}"),
+        (true, _) => format!("read {value} from key {key}"),
+        (false, true) => format!("appended {value} to key {key}"),
+        (false, false) => format!("wrote {value} to key {key}"),
     }
 }
 
-pub fn ambiguity(txns: &Transactions<'_>, earlier: Option<StepId>, write: StepId) -> String {
-    let clash = earlier.map_or_else(
-        || "that is its initial value".to_owned(),
-        |id| did(txns, id, &[]),
-    );
+fn did(txns: &Transactions<'_>, id: StepId, focus: &[Value]) -> String {
     format!(
-        "written values must be unique for each key, but {} and {clash}",
-        did(txns, write, &[])
+        "op {} {}",
+        txns.op_of(id).op_id,
+        told(txns, txns.step(id), focus)
     )
+}
+
+pub fn ambiguity(txns: &Transactions<'_>, earlier: StepId, append: StepId) -> String {
+    let [append, earlier] = [append, earlier].map(|id| did(txns, id, &[]));
+    format!("appended values must be unique for each key, but {append} and {earlier}")
 }
 
 /// The elements that a flaw turns on.
 fn elements(txns: &Transactions<'_>, flaw: Flaw) -> Vec<Value> {
-    let list = |id| txns.step(id).elements();
+    let list = |id| txns.elements(id);
+    let value = |element: &_| txns.packed.value_of(*element);
     match flaw {
-        Flaw::Garbage(read, position) => Vec::from_iter(list(read).get(position).cloned()),
+        Flaw::Garbage(read, position) => Vec::from_iter(list(read).get(position).map(value)),
         Flaw::Duplicate(_, write)
         | Flaw::Aborted(_, write)
         | Flaw::Intermediate(_, write)
-        | Flaw::OutOfTurn(_, write) => vec![txns.step(write).value.clone()],
+        | Flaw::OutOfTurn(_, write) => vec![txns.value(write)],
         Flaw::Unrepeatable(read, other) | Flaw::Diverging(read, other) => {
             let differing = list(read).iter().zip(list(other)).find(|(a, b)| a != b);
-            differing.map_or(Vec::new(), |(a, b)| vec![a.clone(), b.clone()])
+            differing.map_or(Vec::new(), |(a, b)| vec![value(a), value(b)])
         }
         Flaw::OwnWrites(_) | Flaw::LostUpdate(..) => Vec::new(),
     }
@@ -60,31 +65,27 @@ fn written(txns: &Transactions<'_>, link: &Link) -> Vec<Value> {
     if !matches!(link.kind, Kind::Ww | Kind::Wr | Kind::Rw) {
         return Vec::new();
     }
-    let steps = [link.from_step, link.to_step].map(|id| txns.step(id));
-    let writes = steps.iter().filter(|step| !step.is_read);
-    writes.map(|step| step.value.clone()).collect()
+    let steps = [link.from_step, link.to_step].into_iter();
+    let writes = steps.filter(|id| !txns.step(*id).is_read);
+    writes.map(|id| txns.value(id)).collect()
 }
 
 pub fn flaw(txns: &Transactions<'_>, flaw: Flaw) -> Anomaly {
     let focus = elements(txns, flaw);
     let did = |id| did(txns, id, &focus);
-    let value = |id| value_showing(txns.step(id).value, &focus);
+    let value = |id| value_showing(&txns.value(id), &focus);
     let (read, other, rest) = match flaw {
-        Flaw::Garbage(read, position) => {
-            let step = txns.step(read);
-            let garbage = step.elements().get(position).filter(|_| txns.holds_lists);
+        Flaw::Garbage(read, _) => {
+            let garbage = focus.first().map_or_else(|| value(read), show);
             (
                 read,
                 None,
-                format!(
-                    "but no transaction wrote {} there",
-                    show(garbage.unwrap_or(step.value))
-                ),
+                format!("but no transaction wrote {garbage} there"),
             )
         }
         Flaw::Duplicate(read, write) => {
-            let held = txns.step(read).elements().iter();
-            let copies = times(held.filter(|item| *item == txns.step(write).value).count());
+            let held = txns.elements(read).iter();
+            let copies = times(held.filter(|item| **item == txns.step(write).value).count());
             let element = value(write);
             let rest = format!("in which {element} appears {copies}, though it was appended once");
             (read, Some(write), rest)
@@ -141,12 +142,13 @@ pub fn flaw(txns: &Transactions<'_>, flaw: Flaw) -> Anomaly {
     let mut witness: Vec<u64> = steps().map(|id| txns.op_of(id).op_id).collect();
     witness.dedup();
     let mut anomaly = Anomaly::new(flaw.kind(), witness, format!("{}, {rest}.", did(read)));
-    let places: Vec<_> = steps().map(|id| txns.step(id).place).collect();
+    let places: Vec<_> = steps().map(|id| txns.place(id)).collect();
     anomaly.detail = json!({"steps": places, "elements": focus});
     anomaly
 }
 
-pub fn cycle(txns: &Transactions<'_>, kind: &str, cycle: &Cycle) -> Anomaly {
+pub fn cycle(inference: &Inference<'_>, kind: &str, cycle: &Cycle) -> Anomaly {
+    let txns = inference.txns;
     let is_short = cycle.0.len() <= TRANSACTIONS_TOLD;
     let edges: Vec<Edge> = cycle.0.iter().map(|link| edge(txns, link)).collect();
     let mut explanation = format!(
@@ -159,11 +161,19 @@ pub fn cycle(txns: &Transactions<'_>, kind: &str, cycle: &Cycle) -> Anomaly {
     }
     let places = cycle.0.iter().flat_map(|link| match link.kind {
         Kind::Ww | Kind::Wr | Kind::Rw => {
-            [link.from_step, link.to_step].map(|id| Some(txns.step(id).place))
+            [link.from_step, link.to_step].map(|id| Some(txns.place(id)))
         }
         _ => [None, None],
     });
-    let witness = edges.iter().map(|edge| edge.from).collect();
+    let links = cycle.0.iter().filter(|_| !txns.holds_lists);
+    let grounds = links.flat_map(|link| grounds(inference, link));
+    let mut witness = Vec::from_iter(edges.iter().map(|edge| edge.from));
+    let mut is_named = FxHashSet::from_iter(witness.iter().copied());
+    witness.extend(
+        grounds
+            .map(|txn| txns.ops[txn as usize].op_id)
+            .filter(|id| is_named.insert(*id)),
+    );
     let told = cycle.0.iter().take(TRANSACTIONS_TOLD);
     let elements: Vec<Value> = told.flat_map(|link| written(txns, link)).collect();
     Anomaly {
@@ -178,7 +188,7 @@ fn edge(txns: &Transactions<'_>, link: &Link) -> Edge {
     let (from, to) = (source.op_id, target.op_id);
     let focus = written(txns, link);
     let first = || did(txns, link.from_step, &focus);
-    let value = || value_showing(txns.step(link.to_step).value, &focus);
+    let value = || value_showing(&txns.value(link.to_step), &focus);
     let (kind, explanation) = match link.kind {
         Kind::Ww => (
             "ww",
@@ -225,16 +235,4 @@ fn edge(txns: &Transactions<'_>, link: &Link) -> Edge {
         kind: kind.to_owned(),
         explanation,
     }
-}
-
-pub const NO_VALID_ORDER: &str = "no-valid-order";
-
-pub fn no_valid_order(txns: &Transactions<'_>, blocked: &[u32]) -> Anomaly {
-    let blocked = blocked.iter().take(TRANSACTIONS_TOLD);
-    let witness: Vec<u64> = blocked.map(|txn| txns.ops[*txn as usize].op_id).collect();
-    let explanation = format!(
-        "The reads leave the order of some writes open, and every order of them makes a forbidden \
-         cycle. The longest schedule ends where none of the ops {witness:?} can go on."
-    );
-    Anomaly::new(NO_VALID_ORDER, witness, explanation)
 }

@@ -47,7 +47,8 @@ impl Flaw {
     pub fn level(self) -> Level {
         let base = match self {
             Flaw::Aborted(..) | Flaw::Intermediate(..) => Base::Committed,
-            Flaw::Unrepeatable(..) | Flaw::LostUpdate(..) => Base::Snapshot,
+            Flaw::LostUpdate(..) => Base::Cursor,
+            Flaw::Unrepeatable(..) => Base::Atomic,
             _ => Base::Uncommitted,
         };
         base.with(Order::Any)
@@ -58,6 +59,8 @@ impl Flaw {
 pub struct Findings {
     /// Each with the weakest level that forbids it.
     examples: Vec<(Level, Anomaly)>,
+    /// Levels that are broken, though no example was worked out.
+    levels: Vec<Level>,
 }
 
 impl Findings {
@@ -68,6 +71,10 @@ impl Findings {
         }
     }
 
+    pub fn add_level(&mut self, level: Level) {
+        self.levels.push(level);
+    }
+
     pub fn append(&mut self, other: Findings) {
         for (level, anomaly) in other.examples {
             self.add(&anomaly.kind.clone(), level, || anomaly);
@@ -75,9 +82,12 @@ impl Findings {
     }
 
     pub fn rule_out(&self, level: Level) -> bool {
-        self.examples
+        let mut broken = self
+            .examples
             .iter()
-            .any(|(weakest, _)| level.implies(*weakest))
+            .map(|(level, _)| level)
+            .chain(&self.levels);
+        broken.any(|weakest| level.implies(*weakest))
     }
 
     /// What `level` forbids: the gravest first, and among those the shortest.

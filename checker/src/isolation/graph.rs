@@ -3,13 +3,10 @@
 //! The first nodes are the transactions. The rest are hubs, which stand for the edges from all
 //! that enter them to all that they lead to, and keep the graph linear in the history.
 
-use std::borrow::Cow;
-
-use refute_history::{Operation, Outcome};
-
 use super::groups::Groups;
 use super::level::{Base, Level, Order};
-use super::transactions::StepId;
+use super::sessions::link_in_real_time;
+use super::transactions::{StepId, Transactions};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -53,6 +50,8 @@ pub struct Links {
     txns: u32,
     nodes: u32,
     links: Vec<Link>,
+    /// Those that were appended. Copying them over would double the memory that they take.
+    appended: Vec<Vec<Link>>,
 }
 
 impl Links {
@@ -61,6 +60,7 @@ impl Links {
             txns,
             nodes: txns,
             links: Vec::new(),
+            appended: Vec::new(),
         }
     }
 
@@ -76,71 +76,45 @@ impl Links {
     pub fn append(&mut self, other: Links) {
         let (txns, hubs) = (self.txns, self.nodes - self.txns);
         let node = |node| if node < txns { node } else { node + hubs };
-        let renumber = |link: Link| Link {
-            from: node(link.from),
-            to: node(link.to),
-            ..link
-        };
-        self.links.extend(other.links.into_iter().map(renumber));
+        self.appended.push(std::mem::take(&mut self.links));
+        for mut links in other.appended.into_iter().chain([other.links]) {
+            (links.iter_mut())
+                .for_each(|link| (link.from, link.to) = (node(link.from), node(link.to)));
+            self.appended.push(links);
+        }
         self.nodes += other.nodes - txns;
     }
 
     /// Adds the order of processes and of real time, among the transactions that committed.
-    pub fn into_graph(mut self, ops: &[Operation], committed: &[bool]) -> Graph {
-        for mut session in sessions(ops) {
-            session.retain(|txn| committed[*txn as usize]);
-            for pair in session.windows(2) {
-                self.push(Link::new(Kind::Process, Order::Process, pair[0], pair[1]));
+    pub fn add_orders(&mut self, txns: &Transactions<'_>, committed: &[bool]) {
+        for session in &txns.sessions.all {
+            let session = session.iter().filter(|txn| committed[**txn as usize]);
+            for (from, to) in session.clone().zip(session.skip(1)) {
+                self.push(Link::new(Kind::Process, Order::Process, *from, *to));
             }
         }
-        self.add_realtime(ops, committed);
-        let out = Groups::new(self.nodes as usize, &self.links, |link| link.from);
+        let ops = (0..)
+            .zip(txns.ops)
+            .filter(|(txn, _)| committed[*txn as usize]);
+        self.nodes = link_in_real_time(ops, self.nodes, |from, to| {
+            let kind = if from < self.txns {
+                Kind::Realtime
+            } else {
+                Kind::Onward
+            };
+            self.links.push(Link::new(kind, Order::Realtime, from, to));
+        });
+    }
+
+    pub fn into_graph(self) -> Graph {
+        let links = self.appended.iter().flatten().chain(&self.links).copied();
         Graph {
             txns: self.txns,
-            out,
-        }
-    }
-
-    /// A chain of hubs is the timeline: a completion enters it, and an invocation leaves it.
-    fn add_realtime(&mut self, ops: &[Operation], committed: &[bool]) {
-        let mut events = Vec::with_capacity(ops.len() * 2);
-        for (txn, op) in (0..).zip(ops).filter(|(txn, _)| committed[*txn as usize]) {
-            events.push((op.earliest(), false, txn));
-            events.extend(op.is_ok().then(|| (op.latest(), true, txn)));
-        }
-        // At equal times invocations sort first, which makes the two concurrent.
-        events.sort_unstable();
-        let link = |kind, from, to| Link::new(kind, Order::Realtime, from, to);
-        let mut now = None;
-        for alike in events.chunk_by(|a, b| a.1 == b.1) {
-            if alike[0].1 {
-                let hub = self.hub();
-                self.links
-                    .extend(now.replace(hub).map(|past| link(Kind::Onward, past, hub)));
-                self.links
-                    .extend(alike.iter().map(|event| link(Kind::Realtime, event.2, hub)));
-            } else if let Some(hub) = now {
-                self.links
-                    .extend(alike.iter().map(|event| link(Kind::Onward, hub, event.2)));
-            }
+            out: Groups::of_each(self.nodes as usize, links, |link| link.from),
         }
     }
 }
 
-/// The transactions of each process in order, cut after an unknown and where two overlap.
-pub fn sessions(ops: &[Operation]) -> Vec<Vec<u32>> {
-    let turn =
-        |(txn, op): (u32, &Operation)| (op.process_id, op.invoke_ts, op.complete_ts, op.op_id, txn);
-    let mut turns: Vec<_> = (0..).zip(ops).map(turn).collect();
-    turns.sort_unstable();
-    let sessions = turns
-        .chunk_by(|a, b| a.0 == b.0 && a.2 <= b.1 && ops[a.4 as usize].outcome != Outcome::Unknown);
-    sessions
-        .map(|session| session.iter().map(|turn| turn.4).collect())
-        .collect()
-}
-
-#[derive(Clone)]
 pub struct Graph {
     pub txns: u32,
     out: Groups<Link>,
@@ -156,7 +130,7 @@ impl Graph {
     }
 
     /// A graph with the same nodes and the same cycles, if there are any.
-    pub fn cyclic_part(&self) -> Option<Cow<'_, Graph>> {
+    pub fn cyclic_part(self) -> Option<Graph> {
         let components = self.view(Base::Serial.with(Order::Realtime)).components();
         let on_cycles = components.iter().filter(|c| **c != ACYCLIC).count();
         let on_cycle = |link: &Link| {
@@ -166,11 +140,11 @@ impl Graph {
         match on_cycles {
             0 => None,
             // A copy would cost more than it saves.
-            _ if on_cycles > components.len() / 2 => Some(Cow::Borrowed(self)),
-            _ => Some(Cow::Owned(Graph {
+            _ if on_cycles > components.len() / 2 => Some(self),
+            _ => Some(Graph {
                 txns: self.txns,
                 out: self.out.filtered(on_cycle),
-            })),
+            }),
         }
     }
 }

@@ -1,49 +1,86 @@
 //! Items grouped by a small number, in two allocations however many groups there are.
 
+use std::ops::Range;
+
 #[derive(Clone)]
 pub struct Groups<T> {
     starts: Vec<u32>,
     items: Vec<T>,
 }
 
-impl<T: Copy> Groups<T> {
-    /// A counting sort, which keeps the order of the items within each group.
-    pub fn new(count: usize, unsorted: &[T], group_of: impl Fn(&T) -> u32) -> Groups<T> {
-        let mut starts = vec![0u32; count + 1];
-        for item in unsorted {
-            starts[group_of(item) as usize] += 1;
+impl<T> Default for Groups<T> {
+    fn default() -> Groups<T> {
+        Groups {
+            starts: vec![0],
+            items: Vec::new(),
         }
-        for group in 1..=count {
+    }
+}
+
+impl<T: Copy> Groups<T> {
+    pub fn new(count: usize, unsorted: &[T], group_of: impl Fn(&T) -> u32) -> Groups<T> {
+        Groups::of_each(count, unsorted.iter().copied(), group_of)
+    }
+
+    /// A counting sort, which keeps the order of the items within each group.
+    pub fn of_each(
+        count: usize,
+        unsorted: impl Iterator<Item = T> + Clone,
+        group_of: impl Fn(&T) -> u32,
+    ) -> Groups<T> {
+        // Each group's next place is kept one further on, where it ends up as the next one's start.
+        let mut starts = vec![0u32; count + 2];
+        (unsorted.clone()).for_each(|item| starts[group_of(&item) as usize + 2] += 1);
+        for group in 2..count + 2 {
             starts[group] += starts[group - 1];
         }
-        let mut items = unsorted.to_vec();
-        for item in unsorted.iter().rev() {
-            let start = &mut starts[group_of(item) as usize];
-            *start -= 1;
-            items[*start as usize] = *item;
-        }
+        let total = starts.pop().unwrap_or_default() as usize;
+        let mut items = (unsorted.clone().next()).map_or(Vec::new(), |first| vec![first; total]);
+        unsorted.for_each(|item| {
+            let next = &mut starts[group_of(&item) as usize + 1];
+            items[*next as usize] = item;
+            *next += 1;
+        });
         Groups { starts, items }
+    }
+
+    /// Adds a group after the others.
+    pub fn push(&mut self, group: impl IntoIterator<Item = T>) {
+        self.items.extend(group);
+        self.starts.push(self.items.len() as u32);
     }
 
     /// The same groups, with only the items to keep.
     pub fn filtered(&self, keep: impl Fn(&T) -> bool) -> Groups<T> {
-        let mut items = Vec::new();
-        let mut starts = Vec::with_capacity(self.starts.len());
+        let mut kept = Groups::default();
         for group in 0..self.count() {
-            starts.push(items.len() as u32);
-            items.extend(self.of(group).iter().filter(|item| keep(item)));
+            kept.push(self.of(group).iter().copied().filter(&keep));
         }
-        starts.push(items.len() as u32);
-        Groups { starts, items }
+        kept
     }
 
     pub fn count(&self) -> u32 {
         self.starts.len() as u32 - 1
     }
 
+    /// Where a group is among the items.
+    pub fn range(&self, group: u32) -> Range<u32> {
+        self.starts[group as usize]..self.starts[group as usize + 1]
+    }
+
+    /// The group of the item at a place.
+    pub fn group_at(&self, place: u32) -> u32 {
+        self.starts.partition_point(|start| *start <= place) as u32 - 1
+    }
+
     pub fn of(&self, group: u32) -> &[T] {
-        let group = group as usize;
-        &self.items[self.starts[group] as usize..self.starts[group + 1] as usize]
+        let range = self.range(group);
+        &self.items[range.start as usize..range.end as usize]
+    }
+
+    pub fn of_mut(&mut self, group: u32) -> &mut [T] {
+        let range = self.range(group);
+        &mut self.items[range.start as usize..range.end as usize]
     }
 
     pub fn items(&self) -> &[T] {

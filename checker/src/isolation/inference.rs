@@ -1,33 +1,14 @@
 //! What the reads prove about the transactions, for lists and registers alike.
 
-use refute_history::{Nanos, Outcome, Value};
-use rustc_hash::FxHashMap;
+use refute_history::Outcome;
 
 use super::explain;
 use super::findings::{Findings, Flaw};
 use super::graph::{Kind, Link, Links};
 use super::level::Order;
+use super::origins::{Origins, Versions};
+use super::sub_history::Traced;
 use super::transactions::{StepId, Transactions};
-
-/// A write whose place among the key's versions no read has shown.
-#[derive(Clone, Copy, Debug)]
-pub struct OpenWrite {
-    pub txn: u32,
-    pub key: u32,
-    /// How many [`OpenRead`]s returned it.
-    pub readers: u32,
-    /// Its transaction has an [`OpenRead`] of the same key.
-    pub follows_read: bool,
-    /// When it was first known to be in place.
-    pub due: Nanos,
-}
-
-/// A read of an [`OpenWrite`], which no other write may come before.
-#[derive(Clone, Copy, Debug)]
-pub struct OpenRead {
-    pub txn: u32,
-    pub key: u32,
-}
 
 /// A transaction's first read of a key that it had not written.
 #[derive(Clone, Copy, Debug)]
@@ -43,24 +24,37 @@ pub struct Inference<'a> {
     /// Whether being read shows that an unknown committed, as it does from read committed up.
     pub reads_prove_commits: bool,
     pub committed: Vec<bool>,
+    pub origins: &'a Origins,
+    pub versions: Versions,
+    /// Whether the dependency graph is wanted.
+    pub is_linking: bool,
     pub links: Links,
     pub findings: Findings,
-    pub open_writes: Vec<OpenWrite>,
-    pub open_reads: Vec<OpenRead>,
-    /// Why some key could not be checked.
+    /// The transaction and the key of each append whose place no read has shown.
+    pub unread_appends: Vec<(u32, u32)>,
+    /// The registers to which null was written, or some value twice, in rising order.
+    pub repeating_keys: Vec<u32>,
+    /// Why some list could not be checked.
     pub ambiguity: Option<String>,
 }
 
 impl<'a> Inference<'a> {
-    pub fn new(txns: &'a Transactions<'a>, reads_prove_commits: bool) -> Inference<'a> {
+    pub fn new(
+        txns: &'a Transactions<'a>,
+        origins: &'a Origins,
+        reads_prove_commits: bool,
+    ) -> Inference<'a> {
         Inference {
             txns,
             reads_prove_commits,
-            committed: txns.ops.iter().map(|op| op.is_ok()).collect(),
+            committed: txns.outcomes.iter().map(|it| *it == Outcome::Ok).collect(),
+            origins,
+            versions: Versions::default(),
+            is_linking: true,
             links: Links::new(txns.ops.len() as u32),
             findings: Findings::default(),
-            open_writes: Vec::new(),
-            open_reads: Vec::new(),
+            unread_appends: Vec::new(),
+            repeating_keys: Vec::new(),
             ambiguity: None,
         }
     }
@@ -72,10 +66,19 @@ impl<'a> Inference<'a> {
         }
         self.links.append(other.links);
         self.findings.append(other.findings);
-        self.open_writes.extend(other.open_writes);
-        self.open_reads.extend(other.open_reads);
+        self.versions.append(other.versions);
+        self.unread_appends.extend(other.unread_appends);
+        self.repeating_keys.extend(other.repeating_keys);
         self.ambiguity = self.ambiguity.or(other.ambiguity);
         self
+    }
+
+    pub fn traced(&self) -> Traced<'_> {
+        Traced {
+            txns: self.txns,
+            origins: self.origins,
+            versions: &self.versions,
+        }
     }
 
     pub fn report(&mut self, flaw: Flaw) {
@@ -83,26 +86,9 @@ impl<'a> Inference<'a> {
             .add(flaw.kind(), flaw.level(), || explain::flaw(self.txns, flaw));
     }
 
-    /// The write of each value, unless a read could not tell which write it saw.
-    pub fn writes_of(&mut self, key: u32) -> Option<FxHashMap<&'a Value, StepId>> {
-        let txns = self.txns;
-        let mut writes = FxHashMap::default();
-        writes.reserve(txns.steps_of(key).len());
-        for id in txns.steps_of(key).filter(|id| !txns.step(*id).is_read) {
-            let value = txns.step(id).value;
-            let earlier = writes.insert(value, id);
-            if earlier.is_some() || (value.is_null() && !txns.holds_lists) {
-                self.ambiguity
-                    .get_or_insert_with(|| explain::ambiguity(txns, earlier, id));
-                return None;
-            }
-        }
-        Some(writes)
-    }
-
     /// Whether a write is part of its key's history, should anyone see it.
     pub fn may_count(&self, write: StepId) -> bool {
-        match self.txns.op_of(write).outcome {
+        match self.txns.outcome_of(write) {
             Outcome::Ok => true,
             Outcome::Unknown => self.reads_prove_commits,
             Outcome::Fail => false,
@@ -131,7 +117,7 @@ impl<'a> Inference<'a> {
 
     pub fn depend(&mut self, kind: Kind, order: Order, from_step: StepId, to_step: StepId) {
         let (from, to) = (self.txns.txn_of(from_step), self.txns.txn_of(to_step));
-        if from != to {
+        if from != to && self.is_linking {
             self.links.push(Link {
                 from_step,
                 to_step,

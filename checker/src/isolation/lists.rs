@@ -2,19 +2,20 @@
 
 use std::ops::Range;
 
-use refute_history::Value;
+use refute_history::packed::Symbol;
 use rustc_hash::FxHashMap;
 
+use super::explain;
 use super::findings::Flaw;
 use super::graph::Kind;
-use super::inference::{Inference, OpenWrite, Reader};
+use super::inference::{Inference, Reader};
 use super::level::Order;
 use super::transactions::StepId;
 
-struct List<'a> {
-    appends: FxHashMap<&'a Value, StepId>,
+struct List {
+    appends: FxHashMap<Symbol, StepId>,
     /// The last element looked up at each position. Most reads repeat these, and need no hashing.
-    recent: Vec<(&'a Value, StepId)>,
+    recent: Vec<(Symbol, StepId)>,
     first_step: StepId,
     /// By step: the same transaction's previous append, and the last read found to hold it.
     marks: Vec<(Option<StepId>, Option<StepId>)>,
@@ -28,7 +29,7 @@ struct List<'a> {
 
 pub fn infer(inference: &mut Inference<'_>, key: u32) {
     let txns = inference.txns;
-    let Some(appends) = inference.writes_of(key) else {
+    let Some(appends) = appends_of(inference, key) else {
         return;
     };
     let mut list = List {
@@ -55,12 +56,34 @@ pub fn infer(inference: &mut Inference<'_>, key: u32) {
     for visit in txns.visits(key) {
         list.follow(inference, visit);
     }
-    list.link(inference, key, last_appends);
+    let appenders = list.order.iter().map(|append| txns.txn_of(*append));
+    inference
+        .versions
+        .appenders
+        .insert(key, appenders.collect());
+    if inference.is_linking {
+        list.link(inference, key, last_appends);
+    }
 }
 
-impl<'a> List<'a> {
+/// The append of each element, unless a read could not tell which append it saw.
+fn appends_of(inference: &mut Inference<'_>, key: u32) -> Option<FxHashMap<Symbol, StepId>> {
+    let txns = inference.txns;
+    let mut appends = FxHashMap::default();
+    appends.reserve(txns.steps_of(key).len());
+    for id in txns.steps_of(key).filter(|id| !txns.step(*id).is_read) {
+        if let Some(earlier) = appends.insert(txns.step(id).value, id) {
+            let describe = || explain::ambiguity(txns, earlier, id);
+            inference.ambiguity.get_or_insert_with(describe);
+            return None;
+        }
+    }
+    Some(appends)
+}
+
+impl List {
     /// Goes through one transaction's steps on the key.
-    fn follow(&mut self, inference: &mut Inference<'a>, visit: Range<StepId>) {
+    fn follow(&mut self, inference: &mut Inference<'_>, visit: Range<StepId>) {
         let txns = inference.txns;
         let then_writes = visit.clone().any(|id| !txns.step(id).is_read);
         let mut own_appends = 0;
@@ -80,6 +103,7 @@ impl<'a> List<'a> {
             if !self.extend_order(inference, id) {
                 continue;
             }
+            inference.origins.set(txns.step(id), self.held.len() as u32);
             if let Some(&last) = self.held.last().filter(|last| !visit.contains(last)) {
                 inference.depend(Kind::Wr, Order::Any, last, id);
                 if inference.is_replaced(last) {
@@ -102,23 +126,21 @@ impl<'a> List<'a> {
         }
     }
 
-    fn append_of(&mut self, position: usize, element: &Value) -> Option<StepId> {
-        match (self.recent.get(position), element) {
-            (Some((Value::Int(known), append)), Value::Int(number)) if known == number => {
-                return Some(*append);
-            }
+    fn append_of(&mut self, position: usize, element: Symbol) -> Option<StepId> {
+        match self.recent.get(position) {
+            Some((known, append)) if *known == element => return Some(*append),
             _ => self.recent.truncate(position),
         }
-        let (value, append) = self.appends.get_key_value(element)?;
-        self.recent.push((value, *append));
-        Some(*append)
+        let append = *self.appends.get(&element)?;
+        self.recent.push((element, append));
+        Some(append)
     }
 
     /// Finds the append behind each element of a read.
-    fn resolve(&mut self, inference: &mut Inference<'a>, read: StepId) {
+    fn resolve(&mut self, inference: &mut Inference<'_>, read: StepId) {
         self.held.clear();
-        for (position, element) in inference.txns.step(read).elements().iter().enumerate() {
-            let Some(append) = self.append_of(position, element) else {
+        for (position, element) in inference.txns.elements(read).iter().enumerate() {
+            let Some(append) = self.append_of(position, *element) else {
                 inference.report(Flaw::Garbage(read, position));
                 continue;
             };
@@ -168,14 +190,7 @@ impl<'a> List<'a> {
             if let Some(last) = last {
                 inference.depend(Kind::Ww, Order::Any, last, append);
             }
-            let (txn, due) = (txns.txn_of(append), txns.op_of(append).latest());
-            inference.open_writes.push(OpenWrite {
-                txn,
-                key,
-                readers: 0,
-                follows_read: false,
-                due,
-            });
+            inference.unread_appends.push((txns.txn_of(append), key));
         }
         self.readers.sort_by_key(|reader| reader.version);
         for readers in self.readers.chunk_by(|a, b| a.version == b.version) {

@@ -5,34 +5,41 @@
 
 mod cycles;
 mod decide;
-mod excerpt;
 mod explain;
+mod explain_witness;
 mod findings;
 mod graph;
 mod groups;
 mod inference;
 mod level;
 mod lists;
+mod origins;
 mod plant;
+mod proof;
 mod registers;
 mod repeats;
-mod schedule;
+mod sessions;
 mod shares;
-mod steps;
+mod solver;
+mod sub_history;
+mod successions;
 #[cfg(test)]
 mod tests;
 mod transactions;
 mod verify;
+mod weak;
+mod witness;
 
+use refute_history::packed::Packed;
 use refute_history::{
-    Category, CheckerName, Model, Nanos, OptionError, Options, nearest, parse_options,
+    Category, CheckerName, Model, Nanos, Operation, OptionError, Options, nearest, parse_options,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
 use level::{Level, LevelName};
-use transactions::Transactions;
+use transactions::{Transactions, pack};
 
 /// Above what the graph and its searches were measured to take, for a step or a transaction.
 const BYTES_PER_ITEM: usize = 160;
@@ -53,9 +60,7 @@ pub const ENTRY: Entry = Entry {
               write skew, and every other cycle of dependencies among transactions.",
     blind_spots: "Predicate reads and phantoms. A lost write, where the level lets a reader live \
                   in the past. With rw-register a read does not show which write replaced which, \
-                  so G0 is never seen, a write lost under a later one leaves no trace, and where \
-                  a bounded search can neither order the writes nor prove that impossible the \
-                  answer is unknown: prefer list-append.",
+                  so G0 is never seen, and a write lost under a later one leaves no trace.",
     anomalies: &[
         "G0",
         "G0-process",
@@ -79,7 +84,11 @@ pub const ENTRY: Entry = Entry {
         "duplicate-elements",
         "garbage-read",
         "incompatible-order",
-        explain::NO_VALID_ORDER,
+        explain_witness::NO_VALID_ORDER,
+        explain_witness::G_CURSOR,
+        explain_witness::NON_MONOTONIC_READ,
+        explain_witness::FRACTURED_READ,
+        explain_witness::CAUSALITY_VIOLATION,
     ],
     needs: &[],
     is_threshold: false,
@@ -120,29 +129,36 @@ struct Isolation {
     level: Level,
 }
 
+impl Isolation {
+    fn decide(&self, ops: &[Operation], packed: &Packed, budget: &Budget) -> Check {
+        let items = ops.len() + packed.steps().len();
+        if items > MAX_ITEMS {
+            return Check::unknown(format!("there are over {MAX_ITEMS} transactions and steps"));
+        }
+        let mut budget = budget.clone();
+        let Some(spare_bytes) = budget.max_memory_bytes.checked_sub(items * BYTES_PER_ITEM) else {
+            budget.mark_out_of_memory();
+            return Check::unknown(format!(
+                "the memory limit is too low: the dependency graph needs about {} MiB",
+                (items * BYTES_PER_ITEM).div_ceil(1 << 20)
+            ));
+        };
+        budget.max_memory_bytes = spare_bytes;
+        let txns = Transactions::new(ops, packed, budget.threads);
+        let check = decide::decide(&txns, self.level, &budget);
+        budget.advance(ops.len() as u64);
+        check
+    }
+}
+
 impl Checker for Isolation {
     fn check(&self, subject: Subject<'_>, budget: &Budget) -> Result<Check, Malformed> {
         let ops = repeats::merged(subject.ops);
-        let steps = ops
-            .iter()
-            .filter_map(|op| op.input.as_list().or(op.output.as_list()));
-        let items = ops.len() + steps.map(<[_]>::len).sum::<usize>();
-        if items > MAX_ITEMS {
-            return Ok(Check::unknown(format!(
-                "there are over {MAX_ITEMS} transactions and steps"
-            )));
-        }
-        let Some(spare_bytes) = budget.max_memory_bytes.checked_sub(items * BYTES_PER_ITEM) else {
-            budget.mark_out_of_memory();
-            return Ok(Check::unknown(format!(
-                "the memory limit is too low: the dependency graph needs about {} MiB",
-                (items * BYTES_PER_ITEM).div_ceil(1 << 20)
-            )));
-        };
-        let txns = Transactions::parse(subject.model, &ops, budget.threads)?;
-        let check = decide::decide(&txns, self.level, spare_bytes, budget);
-        budget.advance(subject.ops.len() as u64);
-        Ok(check)
+        Ok(self.decide(&ops, &pack(subject.model, &ops)?, budget))
+    }
+
+    fn check_packed(&self, ops: &[Operation], steps: &Packed, budget: &Budget) -> Option<Check> {
+        Some(self.decide(ops, steps, budget))
     }
 
     fn verify(&self, subject: Subject<'_>, anomaly: &Anomaly, budget: &Budget) -> Verification {
@@ -160,7 +176,8 @@ impl Checker for Isolation {
 
     fn plant(&self, subject: Subject<'_>, after_ts: Nanos) -> Option<Canary> {
         let ops = repeats::merged(subject.ops);
-        let txns = Transactions::parse(subject.model, &ops, 1).ok()?;
+        let packed = pack(subject.model, &ops).ok()?;
+        let txns = Transactions::new(&ops, &packed, 1);
         plant::plant(&txns, subject.ops, self.level, after_ts)
     }
 }

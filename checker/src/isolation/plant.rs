@@ -3,10 +3,10 @@
 //! Each error is forbidden by construction. None is tried out on the checker, which would pass
 //! over the very errors that a broken checker misses.
 
+use refute_history::packed::Symbol;
 use refute_history::{Nanos, Operation, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::graph::sessions;
 use super::groups::Groups;
 use super::level::{Base, Level, Order};
 use super::transactions::{StepId, Transactions};
@@ -20,9 +20,11 @@ struct Planter<'a> {
     txns: &'a Transactions<'a>,
     level: Level,
     steps_by_txn: Groups<StepId>,
-    session_of: Vec<usize>,
-    /// The `ok` write of each key and value, and the reads whose newest value it is.
-    writes: FxHashMap<(u32, &'a Value), (StepId, Vec<StepId>)>,
+    /// The `ok` write of each key and value, and the reads whose newest value it is. A value that
+    /// was written twice has none.
+    writes: FxHashMap<(u32, Symbol), (StepId, Vec<StepId>)>,
+    /// The registers that can hold null again.
+    cleared: FxHashSet<u32>,
 }
 
 type Forgery<'a> = fn(&Planter<'a>, StepId) -> Option<Value>;
@@ -43,11 +45,16 @@ pub fn plant<'a>(
         .filter(is_late_read)
         .collect();
     reads.sort_by_key(|read| txns.op_of(*read).invoke_ts);
-    let forgeries: [(Base, &str, Forgery<'a>); 5] = [
+    let forgeries: [(Base, &str, Forgery<'a>); 6] = [
         (
-            Base::Snapshot,
+            Base::Monotonic,
             "misses a transaction that it must have seen",
             Planter::stale,
+        ),
+        (
+            Base::Cursor,
+            "loses another transaction's update",
+            Planter::lost,
         ),
         (
             Base::Committed,
@@ -70,7 +77,9 @@ pub fn plant<'a>(
             Planter::garbage,
         ),
     ];
-    let mut forbidden = forgeries.iter().filter(|(base, ..)| level.base >= *base);
+    let mut forbidden = forgeries
+        .iter()
+        .filter(|(base, ..)| level.implies(base.with(Order::Any)));
     let (read, error, value) = forbidden.find_map(|(_, error, forge)| {
         let mut tried = reads.iter().take(READS_TRIED);
         tried.find_map(|read| Some((*read, error, forge(&planter, *read)?)))
@@ -80,15 +89,15 @@ pub fn plant<'a>(
     let description = format!(
         "op {op_id} reads {} from key {} instead of {}, and so {error}",
         show(&value),
-        show(txns.keys[step.key as usize]),
-        show(step.value)
+        show(&txns.packed.key(step.key)),
+        show(&txns.value(read))
     );
     let position = originals.iter().position(|op| op.op_id == op_id)?;
     let mut op = originals[position].clone();
     let Value::List(steps) = &mut op.output else {
         return None;
     };
-    let Value::List(parts) = steps.get_mut(step.place as usize)? else {
+    let Value::List(parts) = steps.get_mut(txns.place(read) as usize)? else {
         return None;
     };
     *parts.last_mut()? = value;
@@ -103,35 +112,31 @@ impl<'a> Planter<'a> {
     fn new(txns: &'a Transactions<'a>, level: Level) -> Planter<'a> {
         let ids: Vec<StepId> = (0..txns.steps.items().len() as u32).collect();
         let steps_by_txn = Groups::new(txns.ops.len(), &ids, |id| txns.txn_of(*id));
-        let mut session_of = vec![0; txns.ops.len()];
-        for (number, session) in sessions(txns.ops).into_iter().enumerate() {
-            session
-                .into_iter()
-                .for_each(|txn| session_of[txn as usize] = number);
-        }
         let mut planter = Planter {
             txns,
             level,
             steps_by_txn,
-            session_of,
             writes: FxHashMap::default(),
+            cleared: FxHashSet::default(),
         };
         let (reads, writes): (Vec<_>, Vec<_>) =
             ids.into_iter().partition(|id| txns.step(*id).is_read);
-        for write in writes
-            .into_iter()
-            .filter(|write| txns.op_of(*write).is_ok())
-        {
+        let mut written = FxHashSet::default();
+        for write in writes {
             let step = txns.step(write);
-            planter
-                .writes
-                .insert((step.key, step.value), (write, Vec::new()));
+            if step.value.is_null() && !txns.holds_lists {
+                planter.cleared.insert(step.key);
+            } else if written.insert((step.key, step.value)) && txns.op_of(write).is_ok() {
+                planter
+                    .writes
+                    .insert((step.key, step.value), (write, Vec::new()));
+            } else {
+                planter.writes.remove(&(step.key, step.value));
+            }
         }
         for read in reads {
-            let newest = planter
-                .values(read)
-                .last()
-                .map(|value| (txns.step(read).key, value));
+            let newest = planter.values(read).last();
+            let newest = newest.map(|value| (txns.step(read).key, *value));
             if let Some((_, readers)) = newest.and_then(|newest| planter.writes.get_mut(&newest)) {
                 readers.push(read);
             }
@@ -140,16 +145,21 @@ impl<'a> Planter<'a> {
     }
 
     /// What a read holds, oldest first.
-    fn values(&self, read: StepId) -> &'a [Value] {
+    fn values(&self, read: StepId) -> &'a [Symbol] {
         let step = self.txns.step(read);
         match self.txns.holds_lists || step.value.is_null() {
-            true => step.elements(),
-            false => std::slice::from_ref(step.value),
+            true => self.txns.elements(read),
+            false => std::slice::from_ref(&step.value),
         }
     }
 
-    fn writer(&self, read: StepId, value: &'a Value) -> Option<u32> {
-        let (write, _) = self.writes.get(&(self.txns.step(read).key, value))?;
+    fn list<'s>(&self, elements: impl IntoIterator<Item = &'s Symbol>) -> Vec<Value> {
+        let value = |element: &Symbol| self.txns.packed.value_of(*element);
+        elements.into_iter().map(value).collect()
+    }
+
+    fn writer(&self, read: StepId, value: &Symbol) -> Option<u32> {
+        let (write, _) = self.writes.get(&(self.txns.step(read).key, *value))?;
         Some(self.txns.txn_of(*write))
     }
 
@@ -184,7 +194,7 @@ impl<'a> Planter<'a> {
             .iter()
             .take_while(|value| self.writer(read, value) != Some(writer));
         match self.txns.holds_lists {
-            true => Value::list(older.cloned()),
+            true => Value::list(self.list(older)),
             false => Value::Null,
         }
     }
@@ -192,18 +202,31 @@ impl<'a> Planter<'a> {
     /// G-single: an `rw` edge back to a writer that the reader follows on other grounds.
     fn stale(&self, read: StepId) -> Option<Value> {
         let (reader, writer) = (self.txns.txn_of(read), self.newest_writer(read)?);
-        let (earlier, later) = (&self.txns.ops[writer as usize], self.txns.op_of(read));
-        let in_order = match self.level.order {
-            Order::Any => false,
-            Order::Process => self.session_of[writer as usize] == self.session_of[reader as usize],
-            Order::Realtime => true,
-        };
+        let (txns, step) = (self.txns, self.txns.step(read));
+        let sees_ahead = self.level.base > Base::Monotonic;
         let saw_elsewhere = self.steps(reader, true).any(|other| {
-            self.txns.step(other).key != self.txns.step(read).key
+            txns.step(other).key != step.key
                 && self.newest_writer(other) == Some(writer)
+                && (sees_ahead || txns.step(other).index < step.index)
         });
-        let follows = saw_elsewhere || (in_order && earlier.precedes(later));
-        (follows && !self.follows_own_write(read)).then(|| self.before(read, writer))
+        let in_order = txns
+            .sessions
+            .precedes(txns.ops, self.level.order, writer, reader);
+        let follows = saw_elsewhere || (sees_ahead && in_order);
+        (follows && !self.follows_own_write(read) && !self.cleared.contains(&step.key))
+            .then(|| self.before(read, writer))
+    }
+
+    /// A lost update: the read returns what the writer of its value had read before it wrote.
+    fn lost(&self, read: StepId) -> Option<Value> {
+        let (step, writer) = (self.txns.step(read), self.newest_writer(read)?);
+        let on_key = |id: &StepId| self.txns.step(*id).key == step.key;
+        let older = self.steps(writer, true).find(on_key)?;
+        let updates = self.steps(step.txn, false).any(|write| on_key(&write));
+        let is_unique = self.newest_writer(older).is_some()
+            || (self.values(older).is_empty() && !self.cleared.contains(&step.key));
+        let is_external = !self.follows_own_write(read) && !self.follows_own_write(older);
+        (updates && is_unique && is_external).then(|| self.txns.value(older))
     }
 
     /// G1c: the read returns what a reader of its own transaction's writes went on to write.
@@ -219,17 +242,17 @@ impl<'a> Planter<'a> {
         let mut writes = writes.filter(|write| self.txns.step(*write).key == step.key);
         let model =
             writes.find_map(|write| self.readers(write).iter().find(|other| **other != read))?;
-        (!self.follows_own_write(read)).then(|| self.txns.step(*model).value.clone())
+        (!self.follows_own_write(read)).then(|| self.txns.value(*model))
     }
 
     /// Incompatible order: another read has the same two appends as they were.
     fn swapped(&self, read: StepId) -> Option<Value> {
-        let mut values = self.values(read).to_vec();
+        let mut values = self.list(self.values(read));
         let [.., older, newest] = self.values(read) else {
             return None;
         };
         self.writer(read, older)?;
-        let (write, _) = self.writes.get(&(self.txns.step(read).key, newest))?;
+        let (write, _) = self.writes.get(&(self.txns.step(read).key, *newest))?;
         self.readers(*write).iter().find(|other| **other != read)?;
         let last = values.len() - 1;
         values.swap(last - 1, last);
@@ -237,16 +260,19 @@ impl<'a> Planter<'a> {
     }
 
     fn forgetful(&self, read: StepId) -> Option<Value> {
-        self.follows_own_write(read)
+        (self.follows_own_write(read) && !self.txns.step(read).value.is_null())
             .then(|| self.before(read, self.txns.txn_of(read)))
     }
 
     fn garbage(&self, read: StepId) -> Option<Value> {
         let on_key = self.txns.steps.of(self.txns.step(read).key);
-        let greatest = on_key.iter().filter_map(|step| step.value.as_int()).max();
+        let written = on_key.iter().filter(|step| !step.is_read);
+        let greatest = written
+            .filter_map(|step| self.txns.packed.value_of(step.value).as_int())
+            .max();
         let unwritten = Value::Int(greatest.unwrap_or(0).checked_add(1)?);
         Some(match self.txns.holds_lists {
-            true => Value::list(self.values(read).iter().cloned().chain([unwritten])),
+            true => Value::list(self.list(self.values(read)).into_iter().chain([unwritten])),
             false => unwritten,
         })
     }

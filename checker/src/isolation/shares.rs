@@ -28,3 +28,23 @@ pub fn in_shares<T: Send>(
         results
     })
 }
+
+/// Does two jobs, side by side if there are threads for it.
+pub fn both<A: Send, B: Send>(
+    threads: usize,
+    first: impl Fn() -> A + Sync,
+    second: impl Fn() -> B + Sync,
+) -> (A, B) {
+    let shares = in_shares(2, threads, |jobs| {
+        (
+            jobs.contains(&0).then(&first),
+            jobs.contains(&1).then(&second),
+        )
+    });
+    let (firsts, seconds): (Vec<_>, Vec<_>) = shares.into_iter().unzip();
+    let done = firsts
+        .into_iter()
+        .flatten()
+        .zip(seconds.into_iter().flatten());
+    done.last().expect("each job is in one share")
+}

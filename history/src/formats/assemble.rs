@@ -3,6 +3,7 @@
 use super::error::Limit;
 use super::misnamed::MisnamedKeys;
 use super::native::Written;
+use super::packing::Packer;
 use super::pairing::Pairing;
 use super::record::Batch;
 use super::{History, ReadError, ReadOptions};
@@ -14,6 +15,7 @@ pub struct Assembly<'a> {
     options: &'a ReadOptions,
     history: History,
     pairing: Pairing,
+    packer: Option<Packer>,
     misnamed: MisnamedKeys,
     /// The line on which the next batch begins.
     pub line: u32,
@@ -23,11 +25,12 @@ pub struct Assembly<'a> {
 }
 
 impl<'a> Assembly<'a> {
-    pub fn new(options: &'a ReadOptions) -> Assembly<'a> {
+    pub fn new(options: &'a ReadOptions, packer: Option<Packer>) -> Assembly<'a> {
         Assembly {
             options,
             history: History::default(),
             pairing: Pairing::default(),
+            packer,
             misnamed: MisnamedKeys::default(),
             line: 1,
             open_bracket: None,
@@ -67,6 +70,9 @@ impl<'a> Assembly<'a> {
                 first_event,
             )
         };
+        if let Some(packer) = &mut self.packer {
+            packer.pack(&mut self.history.ops, false);
+        }
         let errors = [
             bracketed.err(),
             stray.map(|line| ReadError::at(base + line, MIXED)),
@@ -171,6 +177,9 @@ impl<'a> Assembly<'a> {
             }
         }
         self.history.doubtful_keys = self.pairing.completions.finish(&mut self.history.ops);
+        if let Some(packer) = self.packer {
+            packer.finish(&mut self.history);
+        }
         Ok(self.history)
     }
 }

@@ -11,6 +11,7 @@ use std::sync::mpsc;
 use super::assemble::Assembly;
 use super::error::Limit;
 use super::log::Log;
+use super::packing::Packer;
 use super::record::{self, Batch};
 use super::{History, ReadError, ReadOptions};
 
@@ -28,19 +29,27 @@ const BLOCKS_PER_THREAD: usize = 4;
 
 type Parser = fn(&[u8], bool, &ReadOptions) -> Batch;
 
-struct Block {
-    bytes: Vec<u8>,
-    is_last: bool,
+pub struct Block {
+    pub bytes: Vec<u8>,
+    pub is_last: bool,
 }
 
-struct Cutter<R> {
+pub struct Cutter<R> {
     text: R,
     next_start: Vec<u8>,
     lines: u64,
 }
 
 impl<R: Read> Cutter<R> {
-    fn next(&mut self) -> Result<Block, ReadError> {
+    pub fn new(text: R) -> Cutter<R> {
+        Cutter {
+            text,
+            next_start: Vec::new(),
+            lines: 0,
+        }
+    }
+
+    pub fn next(&mut self) -> Result<Block, ReadError> {
         let mut bytes = Vec::with_capacity(self.next_start.len() + BLOCK_BYTES);
         bytes.append(&mut self.next_start);
         let read = self
@@ -114,14 +123,14 @@ fn choose_parser(start: &[u8]) -> Option<Parser> {
     })
 }
 
-pub fn read(text: impl Read, options: &ReadOptions) -> Result<History, ReadError> {
-    let mut cutter = Cutter {
-        text,
-        next_start: Vec::new(),
-        lines: 0,
-    };
+pub fn read(
+    text: impl Read,
+    options: &ReadOptions,
+    packer: Option<Packer>,
+) -> Result<History, ReadError> {
+    let mut cutter = Cutter::new(text);
     let mut joiner = Joiner {
-        assembly: Assembly::new(options),
+        assembly: Assembly::new(options, packer),
         options,
         parser: None,
         log: None,

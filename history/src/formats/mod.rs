@@ -1,4 +1,4 @@
-//! Histories as files: Refute's JSON lines, and Jepsen's EDN, JSON and log lines.
+//! Histories as files: Refute's JSON lines, Jepsen's EDN, JSON and log lines, and Plume's text.
 //!
 //! Bytes become text (`source`), blocks of text become records (`blocks`, `record`, `log`), and
 //! records become operations (`assemble`, `pairing`).
@@ -14,7 +14,9 @@ mod json;
 mod log;
 mod misnamed;
 mod native;
+mod packing;
 mod pairing;
+mod plume;
 mod record;
 mod scan;
 mod source;
@@ -24,13 +26,14 @@ mod translate;
 mod write_edn;
 mod write_jsonl;
 
-use std::io;
+use std::io::{self, BufRead};
 
 #[doc(hidden)]
 pub use source::decode;
 pub use write_edn::write_edn;
 pub use write_jsonl::write_jsonl;
 
+use crate::packed::Packed;
 use crate::{Model, Observations, Operation, Timeline, Value};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -68,6 +71,7 @@ pub struct History {
     has_events: bool,
     clock: clock::Clock,
     doubtful_keys: Vec<Value>,
+    packed: Option<Packed>,
 }
 
 impl History {
@@ -120,8 +124,35 @@ impl ReadError {
 
 /// Reads a history in any format, compressed or not. A file with no operations is no error.
 pub fn read(source: impl io::Read, options: &ReadOptions) -> Result<History, ReadError> {
-    let text = source::decode(source).map_err(|error| ReadError::at(1, error))?;
-    blocks::read(text, options)
+    let mut history = read_with(source, options, None)?;
+    if history.packed.is_some() {
+        history.unpack();
+        let committed = history
+            .ops
+            .iter_mut()
+            .filter(|op| op.is_ok() && !options.is_for_checking);
+        committed.for_each(|op| op.input = op.output.clone());
+    }
+    Ok(history)
+}
+
+/// Like [`read`], but transactions may be left without their steps, which [`History::packed`] has.
+#[doc(hidden)]
+pub fn read_packed(source: impl io::Read, options: &ReadOptions) -> Result<History, ReadError> {
+    read_with(source, options, packing::Packer::of(options.model))
+}
+
+fn read_with(
+    source: impl io::Read,
+    options: &ReadOptions,
+    packer: Option<packing::Packer>,
+) -> Result<History, ReadError> {
+    let unreadable = |error| ReadError::at(1, error);
+    let mut text = io::BufReader::new(source::decode(source).map_err(unreadable)?);
+    match plume::Dialect::of(text.fill_buf().map_err(unreadable)?) {
+        Some(dialect) => plume::read(text, dialect, options),
+        None => blocks::read(text, options, packer),
+    }
 }
 
 /// Reads one line as [`write_jsonl`] writes it.

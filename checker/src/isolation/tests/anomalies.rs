@@ -2,11 +2,12 @@
 
 use refute_history::{Observations, RequestTags};
 
-use super::super::level::LevelName;
+use super::super::level::{Level, LevelName};
 use super::{checked, checker, examined, history, kinds};
 use crate::{Anomaly, Budget, Decision, Subject, Verification};
 
-/// The anomaly, the weakest level that forbids it, and the history.
+/// The anomaly, the level that gives it that name, any weaker ones that the history breaks too, and
+/// the history.
 #[rustfmt::skip]
 const CASES: &[(&str, &str, &str)] = &[
     ("G0", "read-uncommitted", "append x 1, append y 1; append x 2, append y 2; r x [1,2], r y [2,1]"),
@@ -20,12 +21,12 @@ const CASES: &[(&str, &str, &str)] = &[
     ("G1c", "read-committed", "w x 1, r y 1; w y 1, r x 1"),
     ("G1c-process", "strong-session-read-committed", "r x [1]; next: append x 1"),
     ("G1c-realtime", "strong-read-committed", "r x [1]; later: append x 1"),
-    ("G-single", "snapshot-isolation", "append x 1, append y 1; r x [1], r y []"),
-    ("G-single", "snapshot-isolation", "unknown: append x 1, append y 1; r x [1], r y null"),
-    ("G-single", "snapshot-isolation", "w x 1; r x 1, w x 2, w y 2; r x 1, r y 2"),
-    ("G-single", "snapshot-isolation", "w x 1, w y 1; r y 1, w x 2, w z 2; r x 1, r z 2"),
-    ("G-single-process", "strong-session-snapshot-isolation", "append x 1; next: append y 1; next: r x []"),
-    ("G-single-process", "strong-session-snapshot-isolation", "w x 1; next: w x 2; next: r x 1"),
+    ("G-single", "snapshot-isolation monotonic-atomic-view", "append x 1, append y 1; r x [1], r y []"),
+    ("G-single", "snapshot-isolation monotonic-atomic-view", "unknown: append x 1, append y 1; r x [1], r y null"),
+    ("G-single", "snapshot-isolation read-atomic-cerone", "w x 1; r x 1, w x 2, w y 2; r x 1, r y 2"),
+    ("G-single", "snapshot-isolation read-atomic-cerone", "w x 1, w y 1; r y 1, w x 2, w z 2; r x 1, r z 2"),
+    ("G-single-process", "strong-session-snapshot-isolation read-atomic", "append x 1; next: append y 1; next: r x []"),
+    ("G-single-process", "strong-session-snapshot-isolation read-atomic", "w x 1; next: w x 2; next: r x 1"),
     ("G-single-realtime", "strong-snapshot-isolation", "append x 1; later: r x []"),
     ("G-single-realtime", "strong-snapshot-isolation", "w x 1; later: w x 2; later: r x 1"),
     ("G-single-realtime", "strong-snapshot-isolation", "append x 1; append x 2; append x 3; later: r x []; r x []; r x []"),
@@ -33,13 +34,13 @@ const CASES: &[(&str, &str, &str)] = &[
     ("G-nonadjacent-process", "strong-session-snapshot-isolation", "append x 1; next: r y []; append y 1; next: r x []"),
     ("G2-item", "serializable", "r x [], append y 1; r y [], append x 1"),
     ("G2-item", "serializable", "r x null, w y 1; r y null, w x 1"),
-    ("lost-update", "snapshot-isolation", "r x [], append x 1; r x [], append x 2"),
-    ("lost-update", "snapshot-isolation", "w x 1; r x 1, w x 2; r x 1, w x 3"),
+    ("lost-update", "cursor-stability", "r x [], append x 1; r x [], append x 2"),
+    ("lost-update", "cursor-stability", "w x 1; r x 1, w x 2; r x 1, w x 3"),
     ("internal", "read-uncommitted", "append x 1, r x []"),
     ("internal", "read-uncommitted", "r x [1], append x 1"),
     ("internal", "read-uncommitted", "w x 1, w x 2, r x 1"),
-    ("internal", "snapshot-isolation", "append x 1; r x [], r x [1]"),
-    ("internal", "snapshot-isolation", "w x 1; w x 2; r x 1, r x 2"),
+    ("internal", "read-atomic-cerone", "append x 1; r x [], r x [1]"),
+    ("internal", "read-atomic-cerone", "w x 1; w x 2; r x 1, r x 2"),
     ("duplicate-elements", "read-uncommitted", "append x 1; r x [1,1]"),
     ("garbage-read", "read-uncommitted", "append x 1; r x [1,7]"),
     ("garbage-read", "read-uncommitted", "w x 1; r x 7"),
@@ -47,31 +48,52 @@ const CASES: &[(&str, &str, &str)] = &[
     ("incompatible-order", "read-committed", "append x 1; unknown: append x 2; r x [1]; r x [2]"),
     ("incompatible-order", "read-uncommitted", "append x 1, append x 2; r x [2]"),
     ("G2-item", "serializable", "r x [], append y 1, append z 1; r y [], append x 1; append z 2"),
+    ("G-cursor", "cursor-stability", "r x [], append x 1; append x 2; r x [2,1]"),
+    ("G-cursor", "cursor-stability read-atomic-cerone", "r x null, r y 1, w x 1; w x 2, w y 1"),
+    ("non-monotonic-read", "monotonic-atomic-view", "w x 1, w y 1; r x 1, r y null"),
+    ("non-monotonic-read", "monotonic-atomic-view", "w x 1, w y 1; w x 2, w y 2; r x 1, r y 2; r y 2, r x 1"),
+    ("non-monotonic-read", "strong-session-monotonic-atomic-view", "w x 1; next: w x 2, w y 2; r y 2, r x 1"),
+    ("fractured-read", "read-atomic-cerone", "w x 1, w y 1; r y null, r x 1"),
+    ("fractured-read", "read-atomic-cerone", "w x 1, w y 1; w x 2, w y 2; r x 1, r y 2"),
+    ("fractured-read", "read-atomic-cerone", "append x 1, append y 1; append x 2; r y [], r x [1,2]"),
+    ("fractured-read", "read-atomic-cerone", "w x 1, w y 1; w x 1, w y 1; r y null, r x 1"),
+    ("fractured-read", "read-atomic", "w x 1; next: r x null"),
+    ("causality-violation", "causal-cerone", "w x 1; r x 1, w y 1; r y 1, r x null"),
+    ("causality-violation", "causal", "append x 1; next: append y 1; r y [1], r x []"),
+    ("causality-violation", "causal", "w x 1; r x 1; next: r x null"),
+    ("no-valid-order", "read-committed", "w x 1, r y 1; w x 1, r y 1; w y 1, r x 1"),
+    ("no-valid-order", "strong-snapshot-isolation", "w x 1; w x 1; later: w x 2; later: r x 1"),
+    ("G1a", "read-committed", "fail: w x 1; fail: w x 1; r x 1; w y 1"),
 ];
+
+/// The level that names a case's anomaly, and a test for the levels that its history breaks.
+fn levels(names: &str) -> (&str, impl Fn(Level) -> bool) {
+    let weakest = names
+        .split(' ')
+        .map(|name| LevelName::named(name).unwrap().level());
+    let is_broken = move |level: Level| weakest.clone().any(|weakest| level.implies(weakest));
+    (names.split(' ').next().unwrap(), is_broken)
+}
 
 #[test]
 fn each_anomaly_rules_out_its_level_and_all_above_but_no_other() {
     for (kind, weakest, text) in CASES {
-        let weakest = LevelName::named(weakest).unwrap();
+        let (naming, is_broken) = levels(weakest);
         assert!(
-            kinds(&checked(weakest.name(), text)).contains(&(*kind).to_owned()),
+            kinds(&checked(naming, text)).contains(&(*kind).to_owned()),
             "{text}"
         );
         for name in LevelName::ALL {
             let check = checked(name.name(), text);
-            let is_forbidden = name.level().implies(weakest.level());
+            let is_forbidden = is_broken(name.level());
             let expected = if is_forbidden {
                 Decision::Invalid
             } else {
                 Decision::Valid
             };
             assert_eq!(check.result, expected, "{name}: {text}");
-            assert_eq!(
-                checked("serializable", text)
-                    .rules_out
-                    .contains(&name.to_string()),
-                is_forbidden
-            );
+            let listed = checked(naming, text).rules_out.contains(&name.to_string());
+            assert_eq!(listed, is_forbidden, "{name}: {text}");
         }
     }
 }
@@ -102,6 +124,34 @@ fn writers_that_must_overlap_break_snapshot_isolation_though_nobody_read_them() 
 fn register_writes_that_fit_no_order_are_caught_without_a_cycle() {
     let text = super::CROSSED_READS;
     assert_eq!(kinds(&checked("serializable", text)), ["no-valid-order"]);
+}
+
+#[test]
+fn a_witness_on_registers_has_the_reads_that_it_rests_on() {
+    let witness = |level, text| {
+        let mut witness = checked(level, text).anomalies.remove(0).witness;
+        witness.sort_unstable();
+        witness
+    };
+    let torn = "w z 1; w x 1, w y 1; r z 1; w x 2, w y 2; r x 1, r y 2; r x 2";
+    assert_eq!(witness("snapshot-isolation", torn), [1, 3, 4]);
+    let ordered_by_readers = "w x 1; w x 2, w y 2; r x 1; next: r x 2; r y 2, r x 1";
+    let with_sessions = "strong-session-serializable";
+    assert_eq!(witness(with_sessions, ordered_by_readers), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_read_of_a_repeated_value_may_be_of_any_of_its_writes() {
+    for text in [
+        "w x 1; later: w x 2; later: w x 1; later: r x 1",
+        "fail: w x 1; later: w x 1; later: r x 1",
+        "unknown: w x 1; later: w x 1; later: w x 2; later: r x 1",
+        "w x 1; later: w x null; later: r x null",
+        "w x 1, w x 2; later: w x 1; later: r x 1",
+    ] {
+        let check = checked("strict-serializable", text);
+        assert_eq!(check.result, Decision::Valid, "{text}");
+    }
 }
 
 #[test]
@@ -171,6 +221,7 @@ fn the_verifier_rejects_a_witness_that_the_history_or_the_level_does_not_bear_ou
         )
     };
     for (kind, weakest, text) in CASES {
+        let (weakest, _) = levels(weakest);
         let mut anomalies = checked(weakest, text).anomalies.into_iter();
         let anomaly = anomalies.find(|anomaly| anomaly.kind == *kind).unwrap();
         assert!(!is_rejected(weakest, text, &anomaly));
@@ -183,6 +234,15 @@ fn the_verifier_rejects_a_witness_that_the_history_or_the_level_does_not_bear_ou
                 is_rejected(weaker.name(), text, &anomaly),
                 "{weaker}: {text}"
             );
+        }
+        if anomaly.detail["level"].is_string() {
+            // Such a witness stands by itself, and needs every one of its transactions.
+            for place in 0..anomaly.witness.len() {
+                let mut short = anomaly.clone();
+                short.witness.remove(place);
+                assert!(is_rejected(weakest, text, &short), "{text}");
+            }
+            continue;
         }
         let renamed = Anomaly {
             kind: "G2-item-realtime".into(),

@@ -1,109 +1,17 @@
 //! The checker against every possible execution of small histories.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rand::seq::SliceRandom;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use refute_history::{Model, Operation, Outcome, Value};
+use refute_history::{Model, OpType, Operation, Outcome, Value};
 
-use super::super::level::{Base, Level, LevelName, Order};
+use super::super::level::{Base, LevelName};
+use super::executions::is_possible;
 use super::simulator::{Engine, Simulation};
 use super::{MODELS, examined};
 use crate::Decision;
-
-type State = BTreeMap<Value, Vec<Value>>;
-
-fn steps(op: &Operation) -> impl Iterator<Item = (bool, &Value, &Value)> {
-    let steps = if op.is_ok() { &op.output } else { &op.input };
-    steps.as_list().unwrap().iter().map(|step| {
-        let parts = step.as_list().unwrap();
-        (parts[0].as_text() == Some("r"), &parts[1], &parts[2])
-    })
-}
-
-struct Executions<'a> {
-    model: Model,
-    level: Level,
-    ops: &'a [Operation],
-}
-
-impl Executions<'_> {
-    /// Whether the commits so far, each with the state after it, can be continued to the end.
-    fn can_finish(&self, commits: &mut Vec<(usize, State)>) -> bool {
-        let is_left = |txn: &usize| {
-            self.ops[*txn].outcome != Outcome::Fail && commits.iter().all(|(done, _)| done != txn)
-        };
-        let left: Vec<usize> = (0..self.ops.len()).filter(is_left).collect();
-        if left.iter().all(|txn| !self.ops[*txn].is_ok()) {
-            return true;
-        }
-        left.iter().any(|&txn| {
-            let op = &self.ops[txn];
-            let oldest = if self.level.base == Base::Serial {
-                commits.len()
-            } else {
-                0
-            };
-            let state_at = |count: usize| {
-                commits[..count]
-                    .last()
-                    .map(|(_, state)| state.clone())
-                    .unwrap_or_default()
-            };
-            let fits = |snapshot: usize| {
-                let mut unseen = commits[snapshot..]
-                    .iter()
-                    .map(|(other, _)| &self.ops[*other]);
-                !unseen.any(|other| self.must_precede(other, op) || conflict(other, op))
-                    && self.reads_fit(op, state_at(snapshot))
-            };
-            if left
-                .iter()
-                .any(|other| self.must_precede(&self.ops[*other], op))
-                || !(oldest..=commits.len()).any(fits)
-            {
-                return false;
-            }
-            let mut state = state_at(commits.len());
-            for (_, key, value) in steps(op).filter(|step| !step.0) {
-                state.entry(key.clone()).or_default().push(value.clone());
-            }
-            commits.push((txn, state));
-            let finished = self.can_finish(commits);
-            commits.pop();
-            finished
-        })
-    }
-
-    fn must_precede(&self, a: &Operation, b: &Operation) -> bool {
-        a.precedes(b)
-            && match self.level.order {
-                Order::Any => false,
-                Order::Process => a.process_id == b.process_id,
-                Order::Realtime => true,
-            }
-    }
-
-    fn reads_fit(&self, op: &Operation, mut state: State) -> bool {
-        steps(op).all(|(is_read, key, value)| {
-            let list = state.entry(key.clone()).or_default();
-            if !is_read {
-                list.push(value.clone());
-            }
-            !is_read
-                || !op.is_ok()
-                || match self.model {
-                    Model::ListAppend => value.as_list().unwrap_or_default() == &list[..],
-                    _ => list.last().unwrap_or(&Value::Null) == value,
-                }
-        })
-    }
-}
-
-fn conflict(a: &Operation, b: &Operation) -> bool {
-    steps(a).any(|x| steps(b).any(|y| !x.0 && !y.0 && x.1 == y.1))
-}
 
 /// A small history from some engine, often with its times or one of its reads disturbed.
 fn random_history(model: Model, rng: &mut ChaCha8Rng) -> Vec<Operation> {
@@ -165,50 +73,121 @@ fn random_history(model: Model, rng: &mut ChaCha8Rng) -> Vec<Operation> {
     ops
 }
 
+/// Transactions in a few sessions, which read any values that others wrote. Most are odd in ways
+/// that no engine is, and many need the search. With `values`, only so many different ones are written.
+fn arbitrary_history(model: Model, values: Option<i64>, rng: &mut ChaCha8Rng) -> Vec<Operation> {
+    let (txns, keys) = (rng.random_range(3..=6), rng.random_range(1..=3));
+    let mut plans: Vec<Vec<(bool, i64, Value)>> = Vec::new();
+    let mut fresh = 0;
+    for _ in 0..txns {
+        let steps = (0..rng.random_range(1..=3)).map(|_| {
+            fresh += 1;
+            let value = values.map_or(fresh, |values| rng.random_range(0..=values));
+            (
+                rng.random(),
+                rng.random_range(0..keys),
+                Some(value).filter(|it| *it > 0).into(),
+            )
+        });
+        plans.push(steps.collect());
+    }
+    let (sessions, spacing) = (
+        rng.random_range(2..=txns),
+        [0, 3, 10][rng.random_range(0..3)],
+    );
+    let mut ops = Vec::new();
+    for (txn, plan) in plans.iter().enumerate() {
+        let mut steps = Vec::new();
+        for (place, (is_read, key, value)) in plan.iter().enumerate() {
+            let written = |plan: &[(bool, i64, Value)]| {
+                Vec::from_iter(
+                    plan.iter()
+                        .filter(|it| !it.0 && it.1 == *key)
+                        .map(|it| it.2.clone()),
+                )
+            };
+            let others = plans.iter().enumerate().filter(|(other, _)| *other != txn);
+            let mut versions = Vec::from_iter(others.map(|(_, plan)| written(plan)));
+            versions.truncate(rng.random_range(0..txns));
+            let held = [versions.concat(), written(&plan[..place])].concat();
+            let (function, value) = match (is_read, model) {
+                (true, Model::ListAppend) => ("r", Value::list(held)),
+                (true, _) => ("r", held.last().cloned().unwrap_or_default()),
+                (false, Model::ListAppend) => ("append", value.clone()),
+                (false, _) => ("w", value.clone()),
+            };
+            steps.push(Value::list([function.into(), Value::Int(*key), value]));
+        }
+        // The sessions' turns follow one another, whatever the spacing within a round.
+        let (round, process) = (txn / sessions, txn % sessions);
+        let begun = 100 * round as i64 + spacing * process as i64;
+        ops.push(Operation {
+            input: Value::list(steps.clone()),
+            output: Value::list(steps),
+            outcome: Outcome::Ok,
+            complete_ts: begun + 5,
+            ..Operation::invoked(txn as u64, process as u64, OpType::Txn, begun)
+        });
+    }
+    let last = ops.last_mut().unwrap();
+    last.outcome =
+        [Outcome::Ok, Outcome::Ok, Outcome::Unknown, Outcome::Fail][rng.random_range(0..4)];
+    ops.shuffle(rng);
+    ops
+}
+
 #[test]
-fn the_verdict_is_that_of_trying_every_execution() {
-    let rounds =
-        std::env::var("REFUTE_ISOLATION_ROUNDS").map_or(1_500, |rounds| rounds.parse().unwrap());
-    let levels = LevelName::ALL.iter().filter(|name| {
-        !matches!(
-            name,
-            LevelName::RepeatableRead | LevelName::StrongSerializable
-        )
+fn the_verdict_on_an_engine_s_history_is_that_of_trying_every_execution() {
+    MODELS
+        .into_iter()
+        .for_each(|model| compare(model, random_history));
+}
+
+#[test]
+fn the_verdict_on_arbitrary_reads_is_that_of_trying_every_execution() {
+    MODELS
+        .into_iter()
+        .for_each(|model| compare(model, |model, rng| arbitrary_history(model, None, rng)));
+}
+
+#[test]
+fn the_verdict_on_repeated_values_is_that_of_trying_every_execution() {
+    compare(Model::RwRegister, |model, rng| {
+        arbitrary_history(model, Some(2), rng)
     });
+}
+
+fn compare(model: Model, generate: fn(Model, &mut ChaCha8Rng) -> Vec<Operation>) {
+    let rounds =
+        std::env::var("REFUTE_ISOLATION_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap());
+    let levels = LevelName::ALL
+        .iter()
+        .filter(|name| name.level().name() == Some(**name));
     let mut tally = BTreeMap::<_, u64>::new();
-    for (seed, model) in (0..rounds).flat_map(|seed| MODELS.map(|model| (seed, model))) {
-        let ops = random_history(model, &mut ChaCha8Rng::seed_from_u64(seed));
+    for seed in 0..rounds {
+        let ops = generate(model, &mut ChaCha8Rng::seed_from_u64(seed));
+        let mut ruled_out = BTreeSet::new();
+        let mut valid = BTreeSet::new();
         for name in levels.clone() {
             // At every level, this also has each witness verified.
             let check = examined(model, name.name(), &ops);
-            assert_eq!(
-                check.result == Decision::Invalid,
-                check.rules_out.contains(&name.to_string())
-            );
-            if name.level().base < Base::Snapshot {
-                continue;
-            }
-            let is_possible = Executions {
-                model,
-                level: name.level(),
-                ops: &ops,
-            }
-            .can_finish(&mut Vec::new());
-            assert_eq!(
-                check.result != Decision::Invalid,
-                is_possible,
+            let is_invalid = check.result == Decision::Invalid;
+            assert_eq!(is_invalid, check.rules_out.contains(&name.to_string()));
+            assert!(
+                name.level().base == Base::Uncommitted
+                    || is_invalid != is_possible(model, name.level(), &ops),
                 "{model}, {name}, seed {seed}: {check:#?}"
             );
-            assert!(
-                check
-                    .reason
-                    .is_none_or(|reason| reason.starts_with("no ") && !reason.contains("limit"))
-            );
-            *tally.entry((model, check.result)).or_default() += 1;
+            assert!(check.reason.is_none_or(|reason| reason.starts_with("no ")));
+            ruled_out.extend(check.rules_out);
+            valid.extend((!is_invalid).then(|| name.to_string()));
+            *tally.entry((*name, check.result)).or_default() += 1;
         }
+        assert!(ruled_out.is_disjoint(&valid), "{model}, seed {seed}");
     }
-    for model in MODELS {
-        assert!(tally[&(model, Decision::Valid)] > rounds, "{tally:?}");
-        assert!(tally[&(model, Decision::Invalid)] > rounds, "{tally:?}");
+    for name in levels.filter(|name| name.level().base > Base::Uncommitted) {
+        for result in [Decision::Valid, Decision::Invalid] {
+            assert!(tally[&(*name, result)] > rounds / 50, "{tally:?}");
+        }
     }
 }

@@ -18,8 +18,6 @@ fn a_history_that_cannot_support_the_check_is_unknown() {
         ("append x 1; fail: r x []", "read anything"),
         ("fail: append x 1; r x []", "wrote anything"),
         ("append x 1; append x 1; r x [1]", "must be unique"),
-        ("w x 1; fail: w x 1; r x 1", "must be unique"),
-        ("w x null; r x null", "its initial value"),
     ] {
         let check = checked("serializable", text);
         assert_eq!(check.result, Decision::Unknown, "{text}");
@@ -103,13 +101,11 @@ fn running_out_of_time_or_memory_is_unknown() {
 }
 
 #[test]
-fn a_search_that_reaches_its_limit_is_unknown() {
-    let (model, ops) = history(super::CROSSED_READS);
-    let only_the_graph = Budget::new(18 * super::super::BYTES_PER_ITEM, 1);
-    let check = examined_within(model, "serializable", &ops, &only_the_graph).unwrap();
-    assert!(
-        check.result == Decision::Unknown && check.reason.unwrap().contains("reached its limit")
-    );
+fn a_search_that_runs_out_of_memory_is_unknown() {
+    let (model, ops) = history("w x 1; w x 1; later: w x 2; later: r x 1");
+    let only_the_graph = Budget::new(8 * super::super::BYTES_PER_ITEM, 1);
+    let check = examined_within(model, "strict-serializable", &ops, &only_the_graph).unwrap();
+    assert!(check.result == Decision::Unknown && check.reason.unwrap().contains("memory limit"));
 }
 
 #[test]

@@ -1,5 +1,6 @@
 mod anomalies;
 mod brute_force;
+mod executions;
 mod limits;
 mod simulated;
 mod simulator;
@@ -7,7 +8,7 @@ mod simulator;
 use refute_history::{Model, Observations, OpType, Operation, Outcome, Value};
 use serde_json::json;
 
-use super::{ENTRY, explain};
+use super::ENTRY;
 use crate::{Budget, Check, Checker, Malformed, Subject, Verification, examine};
 
 const MODELS: [Model; 2] = [Model::ListAppend, Model::RwRegister];
@@ -44,9 +45,9 @@ fn examined(model: Model, level: &str, ops: &[Operation]) -> Check {
     let check = examined_within(model, level, ops, &Budget::default()).unwrap();
     for anomaly in &check.anomalies {
         assert!(ENTRY.anomalies.contains(&anomaly.kind.as_str()) && !anomaly.witness.is_empty());
-        let is_verified = anomaly.verification == Verification::Verified;
-        assert!(
-            is_verified || anomaly.kind == explain::NO_VALID_ORDER,
+        assert_eq!(
+            anomaly.verification,
+            Verification::Verified,
             "{level}: {anomaly:#?}"
         );
     }

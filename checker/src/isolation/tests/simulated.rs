@@ -93,7 +93,10 @@ fn a_plausible_canary_is_caught_at_every_level() {
         for name in LevelName::ALL {
             let (engine, error) = match (name.level().base, model) {
                 (Base::Serial, _) => (Engine::Serial, "must have seen"),
-                (Base::Snapshot, _) => (Engine::Snapshot, "must have seen"),
+                (Base::Cursor, _) => (Engine::Snapshot, "loses another"),
+                (Base::Monotonic | Base::Atomic | Base::Causal | Base::Snapshot, _) => {
+                    (Engine::Snapshot, "must have seen")
+                }
                 (Base::Committed, _) => (Engine::ReadCommitted, "that saw it"),
                 (Base::Uncommitted, Model::ListAppend) => (Engine::ReadUncommitted, "other order"),
                 (Base::Uncommitted, _) => (Engine::ReadUncommitted, "own write"),

@@ -62,7 +62,11 @@ pub fn read(path: &Path, options: &ReadOptions, budget: &Budget) -> Result<Histo
         false if path.is_dir() => return Err(unreadable(io::ErrorKind::IsADirectory.into())),
         false => Box::new(File::open(path).map_err(unreadable)?),
     };
-    formats::read(Budgeted { source, budget }, options).map_err(|error| Failure {
+    let read = match options.is_for_checking {
+        true => formats::read_packed,
+        false => formats::read,
+    };
+    read(Budgeted { source, budget }, options).map_err(|error| Failure {
         // In a file, so long a record is a bracket left open. A pipe may simply never end.
         exit: match error.is_limit() && !path.is_file() {
             true => Exit::Inconclusive,

@@ -15,7 +15,7 @@ mod watch;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use refute_checker::{Budget, Check, Decision, ModelCheck, Subject, examine};
+use refute_checker::{Budget, Check, Decision, ModelCheck, Subject, examine_history};
 use refute_history::Nanos;
 use refute_history::formats::{History, ReadOptions};
 use refute_history::text::harmless;
@@ -189,12 +189,9 @@ impl Session<'_> {
         if checker.measures_time(model) {
             history.use_clock();
         }
-        let observations = history.observations();
-        let subject = Subject {
-            model,
-            ops: &history.ops,
-            observations: &observations,
-        };
+        if page.is_some() {
+            history.unpack();
+        }
         let mut canary = None;
         let mut check = match read {
             Err(_) if budget.is_expired() => Check::unknown("the file was not read to its end"),
@@ -211,13 +208,19 @@ impl Session<'_> {
                 budget.max_memory_bytes = usize::try_from(left).unwrap_or(usize::MAX);
                 let checked = match choice.program() {
                     Some(command) => {
+                        let observations = history.observations();
+                        let subject = Subject {
+                            model,
+                            ops: &history.ops,
+                            observations: &observations,
+                        };
                         own_model::check(&command, subject, self.arguments.canary_after, &budget)?
                             .map(|checked| {
                                 canary = checked.canary;
                                 checked.check
                             })
                     }
-                    None => examine(&*checker, subject, &budget),
+                    None => examine_history(&*checker, model, history, &budget),
                 };
                 checked.map_err(|malformed| {
                     let line = history.line_of(malformed.op_id).unwrap_or_default();
@@ -240,6 +243,12 @@ impl Session<'_> {
             output.note(harmless(&warning));
         }
         doubt::withdraw_doubtful(&mut check, history);
+        let observations = history.observations();
+        let subject = Subject {
+            model,
+            ops: &history.ops,
+            observations: &observations,
+        };
         let file_read = path.to_string_lossy();
         let checked = Checked {
             file: &target.given.to_string_lossy(),

@@ -1,6 +1,6 @@
 //! Reads the steps of one transaction, and says what is wrong with their shape.
 
-use refute_history::{OpType, Operation, Outcome, Value};
+use crate::{OpType, Operation, Outcome, Value};
 
 #[derive(Debug, thiserror::Error)]
 pub enum TransactionError {
@@ -12,6 +12,8 @@ pub enum TransactionError {
     OutputDiffers(usize),
     #[error("the input must be a list of steps, each [f, key, value]")]
     NoSteps,
+    #[error("the history is too long: it has over two billion steps or values")]
+    TooLong,
     /// Steps count from one.
     #[error("step {0} {1}")]
     Step(u32, StepError),
@@ -73,9 +75,13 @@ pub fn parse_step<'a>(
             (_, false) => Err(StepError::ForeignToRegisters(f.to_owned())),
         }
     };
-    let (asked, (is_read, key, value)) = (one_side(asked)?, one_side(answered)?);
-    if (asked.0, asked.1) != (is_read, key) || (!is_read && asked.2 != value) {
-        return Err(StepError::OutputDiffers);
+    let (is_read, key, mut value) = one_side(asked)?;
+    if !std::ptr::eq(asked, answered) {
+        let answer = one_side(answered)?;
+        if (answer.0, answer.1) != (is_read, key) || (!is_read && answer.2 != value) {
+            return Err(StepError::OutputDiffers);
+        }
+        value = answer.2;
     }
     if is_read && holds_lists && !matches!(value, Value::Null | Value::List(_)) {
         return Err(StepError::NoList);

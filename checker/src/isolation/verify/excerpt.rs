@@ -3,8 +3,8 @@
 use refute_history::{Model, Operation, Outcome, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::shares::in_shares;
-use super::transactions::in_cached_batches;
+use super::super::shares::in_shares;
+use super::super::transactions::in_cached_batches;
 use crate::Anomaly;
 
 pub type Key<'a> = (&'a Value, Option<&'a str>, &'a Value);

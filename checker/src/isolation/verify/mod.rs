@@ -1,14 +1,17 @@
 //! Confirms a witness from the definitions and the raw operations, with none of the inference.
 
+mod closed;
+mod excerpt;
+mod orders;
+
 use refute_history::{Model, Operation, Outcome, Value};
 use rustc_hash::FxHashSet;
 
-use super::excerpt::{Access, Excerpt, access, steps};
-use super::explain::NO_VALID_ORDER;
-use super::level::{Base, Level, Order};
+use super::level::{Base, Level, LevelName, Order};
 use super::shares::in_shares;
 use crate::oracle::{Checked, Rejection};
 use crate::{Anomaly, Budget, Edge, Verification};
+use excerpt::{Access, Excerpt, access, steps};
 
 struct Verifier<'a> {
     excerpt: Excerpt<'a>,
@@ -45,16 +48,23 @@ pub fn verify(
 
 impl<'a> Verifier<'a> {
     fn judge(&self, anomaly: &Anomaly) -> Verification {
-        let holds = match anomaly.cycle.is_empty() {
-            true => Ok(self.flaw(anomaly) == Some(true)),
-            false => self.cycle(anomaly),
+        let broken = anomaly.detail["level"].as_str().and_then(LevelName::named);
+        let holds = match broken.map(LevelName::level) {
+            Some(level) if !self.level.implies(level) => Ok(false),
+            Some(level) => {
+                let closed = self.closed(&anomaly.witness, level);
+                let is_possible = orders::is_possible(&closed, level.base, self.budget);
+                let Some(is_possible) = is_possible else {
+                    return Verification::Unverified;
+                };
+                Ok(!is_possible)
+            }
+            None if anomaly.cycle.is_empty() => Ok(self.flaw(anomaly) == Some(true)),
+            None => self.cycle(anomaly),
         };
         match holds {
             Ok(true) => Verification::Verified,
-            // That no order exists has no proof shorter than the search.
-            _ if anomaly.kind == NO_VALID_ORDER || self.budget.is_expired() => {
-                Verification::Unverified
-            }
+            _ if self.budget.is_expired() => Verification::Unverified,
             Ok(false) => Verification::Rejected(format!(
                 "the witness shows no {} that this level forbids",
                 anomaly.kind
@@ -97,6 +107,29 @@ impl<'a> Verifier<'a> {
         self.on_key(step)
             .filter(|other| !other.reads && other.value == value)
             .collect()
+    }
+
+    /// The writes of other transactions that may have left in a register what a read returned.
+    fn lasting_writes(&self, read: Access<'a>) -> Vec<Access<'a>> {
+        let mut writes = self.writers(read, read.value);
+        writes.retain(|write| {
+            write.op.op_id != read.op.op_id
+                && write.op.outcome != Outcome::Fail
+                && self.own_writes(*write).all(|own| own.place <= write.place)
+        });
+        writes
+    }
+
+    /// Whether the read holds the write's value, and no committed state can explain that.
+    fn depends_on(&self, read: Access<'a>, write: Access<'a>) -> bool {
+        match self.lists {
+            true => self.saw(read, write),
+            false => {
+                !write.reads
+                    && self.held(read).contains(write.value)
+                    && self.lasting_writes(read).is_empty()
+            }
+        }
     }
 
     fn is_sole_write(&self, write: Access<'a>) -> bool {
@@ -149,11 +182,10 @@ impl<'a> Verifier<'a> {
         let writes_later =
             |step: Access<'a>| self.own_writes(step).any(|write| write.place > step.place);
         let foreign = |read: Access<'a>| {
-            let mut values = if self.lists {
-                self.settled(read)
-            } else {
-                vec![read.value]
-            };
+            if !self.lists {
+                return vec![read.value];
+            }
+            let mut values = self.settled(read);
             values.retain(|value| self.own_writes(read).all(|write| write.value != *value));
             values
         };
@@ -172,14 +204,14 @@ impl<'a> Verifier<'a> {
             }
             ("G1a", Some(write)) => {
                 base >= Base::Committed
-                    && self.saw(read, write)
+                    && self.depends_on(read, write)
                     && write.op.outcome == Outcome::Fail
             }
             ("G1b", Some(write)) => {
                 let is_newest = self.settled(read).last() == Some(&write.value);
                 base >= Base::Committed
                     && write.op.op_id != read.op.op_id
-                    && self.saw(read, write)
+                    && self.depends_on(read, write)
                     && is_newest
                     && writes_later(write)
             }
@@ -192,11 +224,19 @@ impl<'a> Verifier<'a> {
                 } else {
                     &past[past.len().saturating_sub(1)..]
                 };
-                due.iter().any(|write| !held.contains(write.value))
-                    || future.iter().any(|write| self.saw(read, *write))
+                let is_missed =
+                    |write: &Access<'a>| !held.contains(write.value) && write.value != read.value;
+                let is_own = |write: &Access<'a>| write.op.op_id == read.op.op_id;
+                let is_foreseen = |write: &Access<'a>| {
+                    held.contains(write.value) && self.writers(read, write.value).iter().all(is_own)
+                };
+                due.iter().any(is_missed) || future.iter().any(is_foreseen)
             }
             ("internal", Some(earlier)) => {
-                base >= Base::Snapshot
+                let is_after_own_write =
+                    |step: Access<'a>| self.own_writes(step).any(|write| write.place < step.place);
+                base >= Base::Atomic
+                    && (self.lists || !(is_after_own_write(read) || is_after_own_write(earlier)))
                     && earlier.reads
                     && earlier.op.op_id == read.op.op_id
                     && foreign(earlier) != foreign(read)
@@ -229,7 +269,7 @@ impl<'a> Verifier<'a> {
                             .next()
                             .is_some_and(|first| first.place > step.place)
                 };
-                base >= Base::Snapshot
+                self.level.implies(Base::Cursor.with(Order::Any))
                     && other.op.op_id != read.op.op_id
                     && updates(read)
                     && updates(other)
