@@ -106,7 +106,10 @@ pub fn attempt(object: &Object<'_>, round: u32, budget: &Budget) -> Finding {
     }
     match sweep::guided::run(&problem, round, budget) {
         Some(Swept::Ordered) => Finding::Linearizable,
-        Some(Swept::Stuck { at, .. }) => near(at).map_or(Finding::Open, long),
+        Some(Swept::Stuck { at, .. }) => {
+            let witness = near(at).or_else(|| unspelt::rivals(object, at, round, budget));
+            witness.map_or(Finding::Open, long)
+        }
         _ => Finding::Open,
     }
 }

@@ -1,6 +1,6 @@
 //! The violations of a key with appends that need no search of its whole history.
 //!
-//! Both ways only name a few suspect calls. A small search then decides whether they are a witness.
+//! Each way only names a few suspect calls. A small search then decides whether they are a witness.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -22,14 +22,11 @@ const STEPS_PER_GET: usize = 200_000;
 /// Longer spellings are given the benefit of the doubt, which keeps the stack short.
 const MAX_WORDS: usize = 512;
 
-/// For each suspect, and for all of them.
-const LIMITS: Limits = Limits {
-    states: 1 << 10,
-    variants: 1 << 6,
-    work: 1_000_000,
-    retries: 0,
-};
-const WORK: u64 = 20_000_000;
+/// Comparisons of states for all the suspects, which is enough for at least so many.
+const WORK: u64 = 40_000_000;
+const SUSPECTS_AT_LEAST: u64 = 20;
+
+const MAX_RIVALS: usize = 64;
 
 pub fn find(object: &Object<'_>, budget: &Budget) -> Option<Vec<u32>> {
     let (mut suspects, calm) = survey(object, budget);
@@ -39,14 +36,43 @@ pub fn find(object: &Object<'_>, budget: &Budget) -> Option<Vec<u32>> {
         calm.into_iter()
             .filter(|it| (2..certain).contains(&it.len())),
     );
-    let mut work = WORK;
+    confirm(object, suspects, WORK, budget)
+}
+
+/// Tries the `get` at which a search got stuck with each other one near it, since two answers may
+/// need the same put or append. The latest calls before the two say what they can start from.
+pub fn rivals(object: &Object<'_>, at: Nanos, round: u32, budget: &Budget) -> Option<Vec<u32>> {
+    let certain = || object.calls.iter().filter(|call| !call.optional);
+    let gets = || certain().rev().filter(|call| !call.mutates());
+    let stuck = gets().find(|get| get.end == at)?;
+    let others = gets().filter(|get| get.begin <= at && get.op != stuck.op);
+    let suspects = others.take(MAX_RIVALS).map(|other| {
+        let begin = other.begin.min(stuck.begin);
+        let latest = [Action::Write, Action::Read]
+            .map(|action| certain().rfind(|call| call.action == action && call.end < begin));
+        let calls = latest.into_iter().flatten().chain([other, stuck]);
+        calls.map(|call| call.op).collect()
+    });
+    confirm(object, suspects, WORK << round.min(32), budget)
+}
+
+fn confirm(
+    object: &Object<'_>,
+    suspects: impl IntoIterator<Item = Vec<u32>>,
+    mut work: u64,
+    budget: &Budget,
+) -> Option<Vec<u32>> {
+    let each = work / SUSPECTS_AT_LEAST;
     suspects.into_iter().find(|suspect| {
         if work == 0 || budget.is_expired() {
             return false;
         }
-        let mut limits = LIMITS;
+        let mut limits = Limits {
+            work: each,
+            ..witness::SHRINKING
+        };
         let is_witness = witness::holds(object, suspect, &mut limits, budget);
-        work = work.saturating_sub(LIMITS.work - limits.work + object.calls.len() as u64);
+        work = work.saturating_sub(each - limits.work + object.calls.len() as u64);
         is_witness
     })
 }

@@ -8,6 +8,7 @@ mod final_reads;
 mod harness;
 mod invariants;
 mod leases;
+mod library;
 mod properties;
 mod replicas;
 mod services;

@@ -5,6 +5,14 @@ use refute_history::Nanos;
 use super::slots::Slots;
 use crate::linearizability::object::{Action, Call, ValueId};
 
+/// Calls are also indexed by their values, modulo this. Scanning all the open calls instead
+/// takes a loop whose length the processor cannot predict.
+const BUCKETS: usize = 16;
+
+fn bucket(value: ValueId) -> usize {
+    value as usize % BUCKETS
+}
+
 #[derive(Clone)]
 pub struct Open<const W: usize> {
     pub calls: Vec<Call>,
@@ -20,6 +28,11 @@ pub struct Open<const W: usize> {
     /// Appends, or the steps of a user's model: what they leave depends on what they find.
     pub appends: Slots<W>,
     pub optional: Slots<W>,
+    mismatches: Slots<W>,
+    by_old: [Slots<W>; BUCKETS],
+    by_new: [Slots<W>; BUCKETS],
+    /// No call has an `old` that shares its bucket with another value.
+    has_few_values: bool,
 }
 
 impl<const W: usize> Open<W> {
@@ -34,6 +47,10 @@ impl<const W: usize> Open<W> {
             swaps: Slots::NONE,
             appends: Slots::NONE,
             optional: Slots::NONE,
+            mismatches: Slots::NONE,
+            by_old: [Slots::NONE; BUCKETS],
+            by_new: [Slots::NONE; BUCKETS],
+            has_few_values: true,
         }
     }
 
@@ -51,23 +68,33 @@ impl<const W: usize> Open<W> {
             self.calls.push(*call);
             self.sooner_twins.push(Slots::NONE);
         }
+        let former = &self.calls[slot];
+        self.by_old[bucket(former.old)].set(slot, false);
+        self.by_new[bucket(former.new)].set(slot, false);
+        self.by_old[bucket(call.old)].set(slot, true);
+        self.by_new[bucket(call.new)].set(slot, true);
+        self.has_few_values &= (call.old as usize) < BUCKETS;
+        self.mismatches.set(slot, call.action == Action::Mismatch);
         (self.calls[slot], self.sooner_twins[slot]) = (*call, Slots::NONE);
-        let kind = match call.action {
-            Action::Read | Action::Mismatch | Action::Look => &mut self.observers,
-            Action::Write => &mut self.writes,
-            Action::Swap => &mut self.swaps,
-            Action::Append | Action::Step => &mut self.appends,
-        };
-        if call.mutates() {
-            for other in *kind {
-                let twin = &self.calls[other];
-                let equal =
-                    (twin.old, twin.new, twin.optional) == (call.old, call.new, call.optional);
-                self.sooner_twins[slot].set(other, equal && twin.end <= call.end);
-                self.sooner_twins[other].set(slot, equal && twin.end > call.end);
-            }
+        let (is_write, is_swap) = (call.action == Action::Write, call.action == Action::Swap);
+        let alike = (self.all - self.observers)
+            & self.by_old[bucket(call.old)]
+            & self.by_new[bucket(call.new)];
+        for twins in &mut self.sooner_twins {
+            twins.set(slot, false);
         }
-        kind.set(slot, true);
+        for other in alike {
+            let twin = &self.calls[other];
+            let equal = (twin.action, twin.old, twin.new, twin.optional)
+                == (call.action, call.old, call.new, call.optional);
+            self.sooner_twins[slot].set(other, equal && twin.end <= call.end);
+            self.sooner_twins[other].set(slot, equal && twin.end > call.end);
+        }
+        self.observers.set(slot, !call.mutates());
+        self.writes.set(slot, is_write);
+        self.swaps.set(slot, is_swap);
+        self.appends
+            .set(slot, call.mutates() & !is_write & !is_swap);
         self.all.set(slot, true);
         self.optional.set(slot, call.optional);
         let mut place = self.by_end.len();
@@ -98,11 +125,20 @@ impl<const W: usize> Open<W> {
     /// Those of the observers `among` that can take effect while the object holds `value`.
     #[inline]
     pub fn satisfied(&self, among: Slots<W>, value: ValueId) -> Slots<W> {
-        let mut satisfied = Slots::NONE;
-        for slot in among & self.observers {
-            satisfied.set(slot, accepts(&self.calls[slot], value));
+        let (among, finding) = (among & self.observers, self.finding(value));
+        among & ((finding - self.mismatches) | (self.mismatches - finding))
+    }
+
+    /// The calls whose `old` is `value`.
+    #[inline]
+    pub fn finding(&self, value: ValueId) -> Slots<W> {
+        let mut found = self.by_old[bucket(value)] & self.all;
+        if !self.has_few_values || value as usize >= BUCKETS {
+            for slot in found {
+                found.set(slot, self.calls[slot].old == value);
+            }
         }
-        satisfied
+        found
     }
 }
 

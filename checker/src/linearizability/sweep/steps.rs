@@ -85,10 +85,9 @@ impl<const W: usize> Steps<'_, W> {
         if let Some(model) = self.problem.model {
             return self.by_model(state, model);
         }
-        for slot in open.swaps & usable {
+        for slot in open.finding(state.value) & open.swaps & usable {
             let swap = &open.calls[slot];
-            if swap.old == state.value && (open.sooner_twins[slot] & usable & open.swaps).is_empty()
-            {
+            if (open.sooner_twins[slot] & usable & open.swaps).is_empty() {
                 self.step(state, Source::Open(slot), swap, swap.new);
             }
         }
@@ -104,10 +103,9 @@ impl<const W: usize> Steps<'_, W> {
         if state.may_write && !self.strands(state, state.value) {
             let ending = &open.calls[self.ending];
             let leads_on = |steps: &Self, new| {
-                let mut swaps = (open.swaps & usable).into_iter();
                 accepts(ending, new)
                     || (ending.action == Action::Write && ending.new == new)
-                    || swaps.any(|slot| open.calls[slot].old == new)
+                    || !(open.finding(new) & open.swaps & usable).is_empty()
                     || (steps.problem.texts.is_some() && new != UNSEEN)
                     || !steps.lingering.swaps_from(new).is_empty()
             };

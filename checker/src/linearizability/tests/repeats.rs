@@ -94,7 +94,14 @@ fn a_stale_read_at_the_end_is_found_without_ordering_the_rest() {
 #[test]
 fn an_answer_that_the_calls_around_it_cannot_spell_is_found_anywhere() {
     let ops = busy(1000, 60, 0.005, &mut ChaCha8Rng::seed_from_u64(2));
-    for (from, answer) in [(5, "<1><9>"), (400, ""), (600, "<9><1>"), (800, "<0><1><")] {
+    let long = "<0><1><2><3><4>".repeat(3) + "<9>";
+    for (from, answer) in [
+        (700, &*long),
+        (5, "<1><9>"),
+        (400, ""),
+        (600, "<9><1>"),
+        (800, "<0><1><"),
+    ] {
         let mut ops = ops.clone();
         let mut later = ops[from..].iter_mut();
         let get = later

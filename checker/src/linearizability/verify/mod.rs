@@ -71,8 +71,32 @@ pub fn verify(
         let changes = !matches!(request.effect, Effect::Is(_) | Effect::IsNot(_));
         request.is_required || (changes && request.to >= from && request.from <= to)
     };
-    let requests = requests.iter().copied().filter(matters).collect();
-    match search::has_order(requests, starts, subject.model == Model::Kv, budget) {
+    let requests = Vec::from_iter(requests.iter().copied().filter(matters));
+    let is_text = subject.model == Model::Kv;
+    let search = |requests: &[Request<'_>], reuses_optional| {
+        search::has_order(
+            requests.to_vec(),
+            starts.clone(),
+            is_text,
+            reuses_optional,
+            budget,
+        )
+    };
+    // Equal appends can be chosen in too many ways. Both of these have few, and only add orders:
+    // optional ones may begin at any time, or may be used again.
+    let loosely = || {
+        let early = requests.iter().map(|&request| Request {
+            from: if request.is_required {
+                request.from
+            } else {
+                Nanos::MIN
+            },
+            ..request
+        });
+        search(&Vec::from_iter(early), false) == Some(false)
+            || search(&requests, true) == Some(false)
+    };
+    match search(&requests, false).or_else(|| (is_text && loosely()).then_some(false)) {
         Some(true) => reject("the witness's operations can be put in order"),
         Some(false) => Verification::Verified,
         None => Verification::Unverified,

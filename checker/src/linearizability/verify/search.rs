@@ -107,11 +107,12 @@ fn prune<'a>(requests: &mut Vec<Request<'a>>, is_text: bool) -> Wanted<'a> {
 }
 
 /// Whether the required requests, with any of the others, have an order. Nothing, if that takes
-/// too long to say.
+/// too long to say. With `reuses_optional`, each of the others may take effect many times.
 pub fn has_order(
     mut requests: Vec<Request<'_>>,
     starts: Vec<Content>,
     is_text: bool,
+    reuses_optional: bool,
     budget: &Budget,
 ) -> Option<bool> {
     requests.sort_by_key(|request| request.to);
@@ -180,7 +181,7 @@ pub fn has_order(
                 token: request.token.or(place.token),
                 must_look: !request.is_required,
             };
-            next.gone[position] = true;
+            next.gone[position] = request.is_required || !reuses_optional;
             steps += 2 * requests.len() + STEPS_PER_PLACE;
             if steps > MAX_STEPS || budget.is_expired() {
                 return None;
