@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use super::{CLAIMS, Fleet, Process, assert_has};
-use crate::support::{Ended, require_programs, wait_until};
+use crate::support::{Ended, repository, require_programs, wait_until};
 
 const SECRET: &str = "correct-horse-battery";
 
@@ -65,6 +65,32 @@ scenarios:
         "operators-branch"
     );
     assert_eq!(result["provenance"]["plan_path"], "work/plan.yaml");
+}
+
+#[test]
+fn a_plans_model_runs_on_the_operators_machine() {
+    let Some(fleet) = Fleet::of_agents(&["a"]) else {
+        return;
+    };
+    for file in ["server.py", "versioned_store.py", "versions.yaml"] {
+        let path = repository().join("examples/models").join(file);
+        let text = std::fs::read_to_string(path).unwrap();
+        let text = text.replace("nodes: 1", "nodes: 1\n  files: [server.py]");
+        let text = text.replace(
+            r#"model: "python3"#,
+            r#"model: "echo $WHERE >notes; python3"#,
+        );
+        fleet.sandbox.write(&format!("work/{file}"), text);
+    }
+    let run = [
+        "run",
+        "work/versions.yaml",
+        "--tier=smoke",
+        "--scenario=versions-survive-a-kill",
+    ];
+    let mut run = fleet.command_as("alice", &run);
+    Ended::from(run.env("WHERE", "here").output().unwrap()).exited(0);
+    assert_eq!(fleet.sandbox.read("work/notes"), "here\n");
 }
 
 #[test]
