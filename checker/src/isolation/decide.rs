@@ -12,19 +12,18 @@ use super::transactions::Transactions;
 use super::{cycles, explain, lists, registers, successions};
 use crate::{Budget, Check};
 
-/// Up to so many transactions, levels other than the one asked for are looked at too.
-const SURVEYED_TRANSACTIONS: usize = 100_000;
-/// Those between read committed and snapshot isolation take a pass each, so their limit is lower.
+/// The levels between read committed and snapshot isolation take a pass each, so beyond so many
+/// transactions only the one that was asked for is looked at.
 const SURVEYED_FOR_WEAK_LEVELS: usize = 10_000;
 
-pub fn decide(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Check {
-    let is_long = txns.ops.len() > SURVEYED_TRANSACTIONS;
+/// With `is_long`, it spends nothing on levels other than the one that was asked for.
+pub fn decide(txns: &Transactions<'_>, level: Level, is_long: bool, budget: &Budget) -> Check {
     let needs_graph = level.base == Base::Uncommitted
         || (txns.holds_lists && (level.base >= Base::Snapshot || level.order == Order::Realtime));
     let proven = (is_long && !needs_graph).then(|| prove_without_graph(txns, level, budget));
     let surveyed = proven
         .flatten()
-        .map_or_else(|| survey(txns, level, budget), Ok);
+        .map_or_else(|| survey(txns, level, is_long, budget), Ok);
     surveyed.unwrap_or_else(|undecided| Check::unknown(undecided.to_string()))
 }
 
@@ -39,9 +38,19 @@ fn prove_without_graph(txns: &Transactions<'_>, level: Level, budget: &Budget) -
     holds.then(|| result(&inference.committed, level, None, |_| &inference.findings))
 }
 
-fn survey(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Result<Check, Undecided> {
+fn survey(
+    txns: &Transactions<'_>,
+    level: Level,
+    is_long: bool,
+    budget: &Budget,
+) -> Result<Check, Undecided> {
     let origins = Origins::new(txns);
-    let (mut inference, cyclic) = analyse(txns, &origins, true, level, budget)?;
+    let order = if is_long {
+        level.order
+    } else {
+        Order::Realtime
+    };
+    let (mut inference, cyclic) = analyse(txns, &origins, true, level, order, budget)?;
     let (mut clean, mut doubt) = (std::mem::take(&mut inference.findings), doubt(&inference));
     let traced = inference.traced();
     if !clean.rule_out(level)
@@ -65,7 +74,7 @@ fn survey(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Result<Chec
     // does not count. That takes a second look, which can only find less than the first.
     let dirty = match clean.rule_out(Base::Uncommitted.with(Order::Realtime)) {
         false => Ok(Findings::default()),
-        true => analyse(txns, &origins, false, level, budget).map(|(it, _)| it.findings),
+        true => analyse(txns, &origins, false, level, order, budget).map(|(it, _)| it.findings),
     };
     let dirty = match level.base {
         Base::Uncommitted => dirty?,
@@ -155,11 +164,12 @@ fn analyse<'a>(
     origins: &'a Origins,
     reads_prove_commits: bool,
     asked: Level,
+    order: Order,
     budget: &Budget,
 ) -> Result<(Inference<'a>, Option<Graph>), Undecided> {
     let mut inference = trace(txns, origins, reads_prove_commits, true, budget)?;
     let mut links = std::mem::take(&mut inference.links);
-    links.add_orders(txns, &inference.committed);
+    links.add_orders(txns, &inference.committed, order);
     let cyclic = links.into_graph().cyclic_part();
     let bases = match reads_prove_commits {
         true => &Base::OF_CYCLES[..],

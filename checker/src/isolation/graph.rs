@@ -85,13 +85,16 @@ impl Links {
         self.nodes += other.nodes - txns;
     }
 
-    /// Adds the order of processes and of real time, among the transactions that committed.
-    pub fn add_orders(&mut self, txns: &Transactions<'_>, committed: &[bool]) {
-        for session in &txns.sessions.all {
+    /// Adds the order of processes and of real time as far as `order` has them, among the transactions that committed.
+    pub fn add_orders(&mut self, txns: &Transactions<'_>, committed: &[bool], order: Order) {
+        for session in txns.sessions.all.iter().filter(|_| order >= Order::Process) {
             let session = session.iter().filter(|txn| committed[**txn as usize]);
             for (from, to) in session.clone().zip(session.skip(1)) {
                 self.push(Link::new(Kind::Process, Order::Process, *from, *to));
             }
+        }
+        if order < Order::Realtime {
+            return;
         }
         let ops = (0..)
             .zip(txns.ops)

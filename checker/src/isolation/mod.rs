@@ -45,6 +45,8 @@ use transactions::{Transactions, pack};
 const BYTES_PER_ITEM: usize = 160;
 /// Keeps the numbers of all states and links within 32 bits.
 const MAX_ITEMS: usize = 1 << 28;
+/// Below so many transactions, finding out about other levels takes a fraction of a second.
+const LONG_HISTORY: usize = 100_000;
 
 pub const ENTRY: Entry = Entry {
     name: CheckerName::Isolation.name(),
@@ -122,11 +124,16 @@ fn build(options: &Options) -> Result<Box<dyn Checker>, OptionError> {
         );
     }
     let level = parse_options::<IsolationOptions>(options)?.level.level();
-    Ok(Box::new(Isolation { level }))
+    Ok(Box::new(Isolation {
+        level,
+        long_from: LONG_HISTORY,
+    }))
 }
 
 struct Isolation {
     level: Level,
+    /// From so many transactions on, other levels are not looked at.
+    long_from: usize,
 }
 
 impl Isolation {
@@ -145,7 +152,7 @@ impl Isolation {
         };
         budget.max_memory_bytes = spare_bytes;
         let txns = Transactions::new(ops, packed, budget.threads);
-        let check = decide::decide(&txns, self.level, &budget);
+        let check = decide::decide(&txns, self.level, ops.len() >= self.long_from, &budget);
         budget.advance(ops.len() as u64);
         check
     }

@@ -229,7 +229,7 @@ pub fn observes(op_type: OpType) -> bool {
 }
 
 /// Some of Jepsen's tests spell `r` and `w` out, and some invoke a read as `[:r key]`.
-fn regularise_steps(value: &mut Value) {
+pub fn regularise_steps(value: &mut Value) {
     let Value::List(steps) = value else { return };
     for step in steps {
         let Value::List(step) = step else { return };

@@ -23,6 +23,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod translate;
+mod usual;
 mod write_edn;
 mod write_jsonl;
 

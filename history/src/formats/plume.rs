@@ -11,7 +11,7 @@ use super::blocks::Cutter;
 use super::error::Limit;
 use super::scan::{excerpt, number};
 use super::{History, ReadError, ReadOptions};
-use crate::packed::{Packed, TransactionError};
+use crate::packed::{Packed, PackedStep, Symbol, TransactionError};
 use crate::{Model, Nanos, OpType, Operation, Outcome, Timeline, Value};
 
 /// Times are lines, which give the order within a session. With this clock error they give no other.
@@ -44,9 +44,6 @@ enum LineError {
     Transaction(#[from] TransactionError),
 }
 
-/// Whether it reads, its key and its value.
-type Step = (bool, Value, Value);
-
 impl Dialect {
     pub fn of(start: &[u8]) -> Option<Dialect> {
         match start.trim_ascii_start() {
@@ -67,12 +64,12 @@ struct Reader {
     /// The session and the transaction of the steps at hand, and their first and last lines.
     current: (i64, i64),
     lines: (u32, u32),
-    steps: Vec<Step>,
+    steps: Vec<PackedStep>,
     /// The position of each transaction. It is filled only once their numbers have stopped rising.
     positions: FxHashMap<u64, usize>,
     greatest_id: Option<u64>,
     /// By position, the steps that came after a line of another transaction.
-    later_steps: FxHashMap<usize, Vec<Step>>,
+    later_steps: FxHashMap<usize, Vec<PackedStep>>,
 }
 
 /// The history is packed.
@@ -131,25 +128,42 @@ fn skip_blanks(rest: &mut &[u8]) {
     }
 }
 
-#[inline]
-fn take_integer(rest: &mut &[u8]) -> Option<Value> {
-    let (mut small, mut digits) = (0i64, 0);
+/// Takes a natural number of up to 18 digits, as nearly all are.
+#[inline(always)]
+fn take_short(rest: &mut &[u8]) -> Option<i64> {
+    let (mut number, mut digits) = (0i64, 0);
     while let Some(digit @ b'0'..=b'9') = rest.get(digits) {
-        (small, digits) = (
-            small.wrapping_mul(10).wrapping_add(i64::from(digit - b'0')),
-            digits + 1,
-        );
+        number = number
+            .wrapping_mul(10)
+            .wrapping_add(i64::from(digit - b'0'));
+        digits += 1;
     }
-    if (1..19).contains(&digits) {
+    (1..19).contains(&digits).then(|| {
         *rest = &rest[digits..];
-        return Some(Value::Int(small));
-    }
+        number
+    })
+}
+
+#[cold]
+fn take_any(rest: &mut &[u8]) -> Option<Value> {
     skip_blanks(rest);
-    let length = rest
+    let digits = rest
         .iter()
-        .take_while(|byte| byte.is_ascii_digit() || **byte == b'-')
-        .count();
-    number(rest.split_off(..length)?)
+        .take_while(|byte| byte.is_ascii_digit() || **byte == b'-');
+    number(rest.split_off(..digits.count())?)
+}
+
+#[inline(always)]
+fn take_integer(rest: &mut &[u8]) -> Option<i64> {
+    take_short(rest).or_else(|| take_any(rest)?.as_int())
+}
+
+#[inline(always)]
+fn take_symbol(rest: &mut &[u8], packed: &mut Packed) -> Option<Symbol> {
+    match take_short(rest) {
+        Some(number) => Symbol::small(number).or_else(|| Some(packed.intern(&number.into()))),
+        None => Some(packed.intern(&take_any(rest)?)),
+    }
 }
 
 #[inline]
@@ -165,43 +179,42 @@ fn take_end(rest: &mut &[u8]) -> Option<()> {
     take(rest, b'\n').or(rest.is_empty().then_some(()))
 }
 
+/// The step, with its session and its transaction.
 #[inline]
-fn plume_line(rest: &mut &[u8]) -> Option<(Step, (i64, i64))> {
+fn plume_line(rest: &mut &[u8], packed: &mut Packed) -> Option<(PackedStep, (i64, i64))> {
     let is_read = take_function(rest)?;
-    let mut field = |opening| take(rest, opening).and_then(|()| take_integer(rest));
-    let (key, value) = (field(b'(')?, field(b',')?);
-    let (session, txn) = (field(b',')?.as_int()?, field(b',')?.as_int()?);
+    let key = take(rest, b'(').and_then(|()| take_symbol(rest, packed))?;
+    let value = take(rest, b',').and_then(|()| take_symbol(rest, packed))?;
+    let session = take(rest, b',').and_then(|()| take_integer(rest))?;
+    let txn = take(rest, b',').and_then(|()| take_integer(rest))?;
     take(rest, b')').and_then(|()| take_end(rest))?;
     // Every key begins as zero there, and as null here.
-    let value = if value == Value::Int(0) {
-        Value::Null
+    let value = if Some(value) == Symbol::small(0) {
+        Symbol::NULL
     } else {
         value
     };
-    (txn >= ABORTED).then_some(((is_read, key, value), (session, txn)))
+    (txn >= ABORTED && session >= 0).then(|| (packed.step(is_read, key, value), (session, txn)))
 }
 
-fn awdit_line(rest: &mut &[u8]) -> Option<Step> {
-    let step = (
-        take_function(rest)?,
-        take_integer(rest)?,
-        take_integer(rest)?,
-    );
-    take_end(rest).map(|()| step)
+fn awdit_line(rest: &mut &[u8], packed: &mut Packed) -> Option<PackedStep> {
+    let (is_read, key) = (take_function(rest)?, take_symbol(rest, packed)?);
+    let value = take_symbol(rest, packed)?;
+    take_end(rest).map(|()| packed.step(is_read, key, value))
 }
 
 impl Reader {
     #[inline]
     fn take_line(&mut self, rest: &mut &[u8]) -> Result<(), LineError> {
         self.line = self.line.checked_add(1).ok_or(Limit::Lines)?;
-        if take_end(rest).is_some() {
+        if !matches!(rest[0], b'r' | b'w') && take_end(rest).is_some() {
             return Ok(());
         }
         let line = *rest;
         let step = match (self.dialect, line[0]) {
             (Dialect::Plume, _) => {
-                let (step, of) =
-                    plume_line(rest).ok_or_else(|| LineError::NotPlume(excerpt(line)))?;
+                let (step, of) = plume_line(rest, &mut self.packed)
+                    .ok_or_else(|| LineError::NotPlume(excerpt(line)))?;
                 if of != self.current {
                     self.end_transaction()?;
                     self.current = of;
@@ -215,9 +228,8 @@ impl Reader {
                 self.current = (self.current.0 + i64::from(rule == b'='), self.current.1 + 1);
                 return Ok(());
             }
-            (Dialect::Awdit, _) => {
-                awdit_line(rest).ok_or_else(|| LineError::NotAwdit(excerpt(line)))?
-            }
+            (Dialect::Awdit, _) => awdit_line(rest, &mut self.packed)
+                .ok_or_else(|| LineError::NotAwdit(excerpt(line)))?,
         };
         self.lines = (
             if self.steps.is_empty() {
@@ -250,7 +262,7 @@ impl Reader {
         if self
             .steps
             .iter()
-            .all(|(is_read, _, value)| !is_read && value.is_null())
+            .all(|step| !step.is_read && step.value.is_null())
         {
             self.history.set_aside += u64::from(!self.steps.is_empty());
             self.steps.clear();
@@ -274,8 +286,8 @@ impl Reader {
             return Ok(());
         }
         self.greatest_id = self.greatest_id.max(id);
-        self.packed
-            .add_steps(self.history.ops.len(), self.steps.drain(..))?;
+        self.packed.add_steps(self.history.ops.len(), &self.steps)?;
+        self.steps.clear();
         self.history.lines.push(self.lines.0);
         self.history.ops.push(Operation {
             outcome: id.map_or(Outcome::Fail, |_| Outcome::Ok),
@@ -294,12 +306,8 @@ impl Reader {
     fn finish(mut self) -> Result<History, LineError> {
         self.end_transaction()?;
         for (position, later) in self.later_steps {
-            let packed = &self.packed;
-            let first = packed.steps_of(position as u32).iter();
-            let first =
-                Vec::from_iter(first.map(|it| (it.is_read, packed.key(it.key), packed.value(*it))));
-            self.packed
-                .add_steps(position, first.into_iter().chain(later))?;
+            let steps = [self.packed.steps_of(position as u32), &later].concat();
+            self.packed.add_steps(position, &steps)?;
         }
         let aborted = self.history.ops.iter_mut().filter(|op| !op.is_ok());
         let unused = self.greatest_id.map_or(0, |id| id + 1)..;

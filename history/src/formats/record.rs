@@ -6,6 +6,7 @@ use super::misnamed;
 use super::native::{self, Written};
 use super::scan::{Scanned, Scanner, Stop, excerpt};
 use super::source::BYTE_ORDER_MARK;
+use super::usual;
 use crate::Value;
 
 /// What one block holds. Its lines count from zero.
@@ -27,6 +28,9 @@ const SHORT_EVENT_BYTES: usize = 40;
 
 /// What is reserved stays small even for a block that one long record has swollen.
 const MAX_EVENTS_RESERVED: usize = 4096;
+
+/// After so many records in a row that the fast path did not take, it is tried no more in the block.
+const MAX_UNUSUAL: u32 = 16;
 
 impl Batch {
     #[inline]
@@ -123,6 +127,7 @@ pub fn parse(bytes: &[u8], is_last: bool, options: &ReadOptions) -> Batch {
         batch: Batch::default(),
         fields: Vec::new(),
         names: native::Names::default(),
+        unusual: 0,
     };
     let stop = loop {
         let next = reader.scanner.edn_next();
@@ -152,6 +157,8 @@ struct Records<'a> {
     /// The current record's fields, other than those that every event has.
     fields: Vec<(Field, Value)>,
     names: native::Names,
+    /// How many records in a row the fast path has not taken.
+    unusual: u32,
 }
 
 impl<'a> Records<'a> {
@@ -185,6 +192,21 @@ impl<'a> Records<'a> {
     }
 
     fn record<const JSON: bool>(&mut self) -> Scanned<()> {
+        if self.unusual < MAX_UNUSUAL {
+            let scanner = &mut self.scanner;
+            let start = (scanner.at, scanner.line, scanner.items.len());
+            if let Some(event) = usual::event::<JSON>(scanner, self.batch.lines, self.options) {
+                self.unusual = 0;
+                self.batch.add(event, scanner.bytes.len());
+                return Ok(());
+            }
+            (scanner.at, scanner.line, self.unusual) = (start.0, start.1, self.unusual + 1);
+            scanner.items.truncate(start.2);
+        }
+        self.any_record::<JSON>()
+    }
+
+    fn any_record<const JSON: bool>(&mut self) -> Scanned<()> {
         let mut parts = EventParts::default();
         let (mut seen, mut has_lookalike) = (0, false);
         self.fields.clear();

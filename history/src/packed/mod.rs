@@ -15,8 +15,8 @@ use steps::{both_sides, parse_step};
 pub use symbols::Symbol;
 use symbols::Symbols;
 
-/// Keeps every position and symbol within 31 bits.
-const MAX_ITEMS: usize = 1 << 31;
+/// Keeps every position and symbol well within 31 bits.
+const MAX_ITEMS: usize = 2_000_000_000;
 
 /// Keys that are integers below this are numbered without hashing, by a table of at most 16 MB.
 const SMALL_KEYS: u32 = 1 << 22;
@@ -78,27 +78,43 @@ impl Packed {
         Ok(())
     }
 
-    /// Adds a transaction of a history that has no tenants and one object.
+    pub(crate) fn intern(&mut self, value: &Value) -> Symbol {
+        self.symbols.intern(value)
+    }
+
+    /// A step of a history that has no tenants and one object.
+    #[inline]
+    pub(crate) fn step(&mut self, is_read: bool, key: Symbol, value: Symbol) -> PackedStep {
+        PackedStep {
+            key: self.number((Symbol::NULL, Symbol::NULL, key)),
+            is_read,
+            value,
+        }
+    }
+
     pub(crate) fn add_steps(
         &mut self,
         position: usize,
-        steps: impl Iterator<Item = (bool, Value, Value)>,
+        steps: &[PackedStep],
     ) -> Result<(), TransactionError> {
-        let first = self.steps.len();
-        for (is_read, key, value) in steps {
-            let key = (Symbol::NULL, Symbol::NULL, self.symbols.intern(&key));
-            self.push(key, is_read, &value)?;
-        }
-        self.close(position, first);
+        self.make_room(2 * steps.len())?;
+        self.steps.extend_from_slice(steps);
+        self.close(position, self.steps.len() - steps.len());
         Ok(())
+    }
+
+    /// A step may bring two new symbols, and an element one.
+    fn make_room(&self, symbols: usize) -> Result<(), TransactionError> {
+        let needed = 2 * (self.steps.len() + self.spans.len()) + self.lists.len() + symbols;
+        (needed < MAX_ITEMS)
+            .then_some(())
+            .ok_or(TransactionError::TooLong)
     }
 
     #[inline]
     fn push(&mut self, key: FullKey, is_read: bool, value: &Value) -> Result<(), TransactionError> {
         let list = value.as_list().filter(|_| is_read && self.holds_lists);
-        if 2 * self.steps.len() + self.lists.len() + list.map_or(0, <[_]>::len) >= MAX_ITEMS - 4 {
-            return Err(TransactionError::TooLong);
-        }
+        self.make_room(list.map_or(0, <[_]>::len))?;
         let value = match list {
             Some(elements) => {
                 let start = Symbol(self.lists.len() as u32);

@@ -13,6 +13,12 @@ const FIRST_IN_TABLE: u32 = 1 << 31;
 impl Symbol {
     pub const NULL: Symbol = Symbol(0);
 
+    #[inline]
+    pub(crate) fn small(number: i64) -> Option<Symbol> {
+        let is_small = (0..i64::from(FIRST_IN_TABLE) - 1).contains(&number);
+        is_small.then(|| Symbol(number as u32 + 1))
+    }
+
     pub fn is_null(self) -> bool {
         self == Symbol::NULL
     }
@@ -29,9 +35,7 @@ impl Symbols {
     pub fn intern(&mut self, value: &Value) -> Symbol {
         match value {
             Value::Null => Symbol::NULL,
-            Value::Int(number) if (0..i64::from(FIRST_IN_TABLE) - 1).contains(number) => {
-                Symbol(*number as u32 + 1)
-            }
+            Value::Int(number) if let Some(small) = Symbol::small(*number) => small,
             _ => self.look_up(value),
         }
     }

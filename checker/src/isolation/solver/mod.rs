@@ -14,6 +14,8 @@ mod prune;
 mod sat;
 mod schedule;
 mod sources;
+#[cfg(test)]
+mod tests;
 
 use super::level::{Base, Level, Order};
 use super::sub_history::SubHistory;

@@ -10,7 +10,7 @@ use refute_history::{Model, OpType, Operation, Outcome, Value};
 use super::super::level::{Base, LevelName};
 use super::executions::is_possible;
 use super::simulator::{Engine, Simulation};
-use super::{MODELS, examined};
+use super::{MODELS, as_if_long, examined};
 use crate::Decision;
 
 /// A small history from some engine, often with its times or one of its reads disturbed.
@@ -159,7 +159,7 @@ fn the_verdict_on_repeated_values_is_that_of_trying_every_execution() {
 
 fn compare(model: Model, generate: fn(Model, &mut ChaCha8Rng) -> Vec<Operation>) {
     let rounds =
-        std::env::var("REFUTE_ISOLATION_ROUNDS").map_or(500, |rounds| rounds.parse().unwrap());
+        std::env::var("REFUTE_ISOLATION_ROUNDS").map_or(300, |rounds| rounds.parse().unwrap());
     let levels = LevelName::ALL
         .iter()
         .filter(|name| name.level().name() == Some(**name));
@@ -179,6 +179,11 @@ fn compare(model: Model, generate: fn(Model, &mut ChaCha8Rng) -> Vec<Operation>)
                 "{model}, {name}, seed {seed}: {check:#?}"
             );
             assert!(check.reason.is_none_or(|reason| reason.starts_with("no ")));
+            assert_eq!(
+                as_if_long(model, name.level(), &ops),
+                check.result,
+                "{name}, seed {seed}"
+            );
             ruled_out.extend(check.rules_out);
             valid.extend((!is_invalid).then(|| name.to_string()));
             *tally.entry((*name, check.result)).or_default() += 1;

@@ -2,14 +2,16 @@ mod anomalies;
 mod brute_force;
 mod executions;
 mod limits;
+mod searched;
 mod simulated;
 mod simulator;
 
 use refute_history::{Model, Observations, OpType, Operation, Outcome, Value};
 use serde_json::json;
 
-use super::ENTRY;
-use crate::{Budget, Check, Checker, Malformed, Subject, Verification, examine};
+use super::level::Level;
+use super::{ENTRY, Isolation};
+use crate::{Budget, Check, Checker, Decision, Malformed, Subject, Verification, examine};
 
 const MODELS: [Model; 2] = [Model::ListAppend, Model::RwRegister];
 
@@ -52,6 +54,20 @@ fn examined(model: Model, level: &str, ops: &[Operation]) -> Check {
         );
     }
     check
+}
+
+/// The result by the shorter way that long histories take.
+fn as_if_long(model: Model, level: Level, ops: &[Operation]) -> Decision {
+    let subject = Subject {
+        model,
+        ops,
+        observations: &Observations::default(),
+    };
+    let checker = Isolation {
+        level,
+        long_from: 0,
+    };
+    checker.check(subject, &Budget::default()).unwrap().result
 }
 
 fn kinds(check: &Check) -> Vec<String> {
