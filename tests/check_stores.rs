@@ -104,6 +104,27 @@ fn the_stores_options_apply_unless_a_flag_says_otherwise() {
 }
 
 #[test]
+fn a_stores_levels_mean_what_they_mean_to_elle() {
+    // Serializable, but a process misses its own write.
+    let history = LATE_APPEND.replace("\n1 :", "\n0 :");
+    for (models, code, said) in [
+        ("[:read-atomic]", 0, "level read-atomic-cerone"),
+        ("(:PL-2)", 0, "level read-committed"),
+        ("[:read-committed :serializable]", 0, "level serializable"),
+        ("[:serializable :strong-serializable]", 1, "level strong-"),
+        ("[:strict-serializable :prefix]", 1, "level strict-"),
+        ("[:read-atomic :cursor-stability]", 2, "no one level"),
+        ("[:serializable :linearizable]", 2, "--isolation LEVEL"),
+        ("[:causal]", 2, "--isolation LEVEL"),
+    ] {
+        let log = log("-w append", &format!(":consistency-models {models}"));
+        let sandbox = store(&[("run/history.txt", &history), ("run/jepsen.log", &log)]);
+        let stderr = check(&sandbox, "run").exited(code).stderr;
+        assert!(stderr.contains(said), "{models}: {stderr}");
+    }
+}
+
+#[test]
 fn the_history_is_found_in_any_of_its_files() {
     let logged = |line| format!("INFO  jepsen.util - {line}\n");
     let whole = log("-w lin-kv", "") + &String::from_iter(TUPLES.lines().map(logged));

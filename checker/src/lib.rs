@@ -70,4 +70,4 @@ pub use library::{History, HistoryError, Invocation, Report};
 pub use linearizability::sequential::{Dialogue, ModelCheck, Program};
 pub use linearizability::sequential::{Request, SequentialModel, linearizable_as};
 pub use refute_history::{Model, Need, Observations, OpType, Operation, Outcome, Value};
-pub use workload::checker_of;
+pub use workload::{checker_of, level_of_elle};

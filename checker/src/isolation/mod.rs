@@ -38,7 +38,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Anomaly, Budget, Canary, Check, Checker, Entry, Malformed, Subject, Verification};
-use level::{Level, LevelName};
+use level::Level;
+pub(crate) use level::LevelName;
 use transactions::{Transactions, pack};
 
 /// Above what the graph and its searches were measured to take, for a step or a transaction.

@@ -2,6 +2,7 @@
 //!
 //! The checkers in this folder fit no model of a plan, so the catalogue does not list them.
 
+mod elle;
 mod kafka;
 mod unique_ids;
 
@@ -9,6 +10,7 @@ use refute_history::{Options, Workload};
 
 use crate::Entry;
 use crate::data::{bounds, conservation, no_lost_ack};
+pub use elle::level_of_elle;
 
 /// The `:total-amount` of `jepsen.tests.bank`, which a test may change.
 const BANK_TOTAL: i64 = 100;

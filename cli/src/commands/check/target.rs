@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use refute_checker::level_of_elle;
 use refute_history::Workload;
 use refute_history::text::harmless;
 
@@ -81,14 +82,11 @@ impl<'a> Target<'a> {
             let mut given = choice.options.iter().filter_map(|it| it.split_once('='));
             given.any(|(name, _)| name == key)
         };
-        if choice.isolation.is_none() && !is_given("level") {
-            if store.levels.len() > 1 {
-                let levels = harmless(&store.levels.join(", "));
-                let message = format!("{name} was tested for several levels: {levels}");
-                return Err(Failure::bad_input("usage", message)
-                    .hint("check each with `--isolation LEVEL`"));
-            }
-            choice.isolation = store.levels.into_iter().next();
+        if let Some(models) = &store.consistency_models
+            && choice.isolation.is_none()
+            && !is_given("level")
+        {
+            choice.isolation = Some(level_for(&name, models)?.to_owned());
         }
         if choice.initial.is_none() && !is_given("initial") {
             choice.initial = store.initial;
@@ -98,4 +96,12 @@ impl<'a> Target<'a> {
         choice.options.extend(open);
         Ok(())
     }
+}
+
+fn level_for(store: &str, models: &[String]) -> Result<&'static str, Failure> {
+    level_of_elle(&Vec::from_iter(models.iter().map(String::as_str))).ok_or_else(|| {
+        let models = harmless(&models.join(", "));
+        let message = format!("{store} was tested for {models}, which is no one level of Refute's");
+        Failure::bad_input("usage", message).hint("choose one with `--isolation LEVEL`")
+    })
 }

@@ -13,9 +13,6 @@ use super::{file, outline};
 /// A log has described its test by then, and results have shown their kind.
 const HEAD_BYTES: u64 = 1 << 20;
 
-/// Elle's default. As the strongest level, it also decides if a test names several.
-const STRICT: &str = "strict-serializable";
-
 #[derive(Default)]
 pub struct Description {
     pub workload: Option<Workload>,
@@ -23,7 +20,8 @@ pub struct Description {
     /// The workload's name, if the store gives one, even if it is none that Refute knows.
     pub name: Option<String>,
     pub is_independent: bool,
-    pub levels: Vec<String>,
+    /// Of a test of transactions, by Elle's names. Empty if it left them to the default.
+    pub consistency_models: Option<Vec<String>>,
     pub initial: Option<String>,
     pub options: Vec<(&'static str, String)>,
 }
@@ -124,11 +122,8 @@ impl Description {
             Some(Model::ListAppend | Model::RwRegister) => {
                 let keys = ["consistency-models", "expected-consistency-model"];
                 let mut lists = keys.iter().map(|key| test.option(key));
-                let mut levels = lists.find(|it| !it.is_empty()).unwrap_or_default();
-                if levels.is_empty() || levels.contains(&STRICT) {
-                    levels = vec![STRICT];
-                }
-                self.levels = levels.into_iter().map(str::to_owned).collect();
+                let models = lists.find(|it| !it.is_empty()).unwrap_or_default();
+                self.consistency_models = Some(models.into_iter().map(str::to_owned).collect());
             }
             // The default is spelt out, so that the note shows what was assumed.
             Some(Model::Register) if self.workload.is_none() => {
