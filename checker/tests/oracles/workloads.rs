@@ -82,6 +82,9 @@ const CASES: &[(&[&str], &str)] = &[
     (&[BC, UNRECORDED], "unknown"),
     (&[ALL, A, UNRECORDED, C], "valid"),
     (&[ALL, A, C], "poll-skip"),
+    (&[ALL, A, "1 fail poll [[:poll]]", C], "poll-skip"),
+    (&[ALL, A, "1 fail txn [[:send 7 :d]]", C], "poll-skip"),
+    (&[ALL, A, "1 fail txn [[:poll {7 [[2 :b]]}]]", C], "valid"),
     (&[AB, BC], "nonmonotonic-poll"),
     (
         &[ALL, "1 ok poll [[:poll {7 [[0 :a] [5 :c]]}]]"],

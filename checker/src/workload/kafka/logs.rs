@@ -14,30 +14,30 @@ use crate::{Budget, Malformed, wording};
 
 /// A message, with an operation that sent or polled it.
 #[derive(Clone, Copy)]
-pub(super) struct Sighting<'a> {
+pub(super) struct Occurrence<'a> {
     pub message: Message<'a>,
     pub op: &'a Operation,
 }
 
 #[derive(Default)]
-struct Fate<'a> {
-    sends: Vec<Sighting<'a>>,
+struct MessageRecord<'a> {
+    sends: Vec<Occurrence<'a>>,
     /// The poll that ended first.
-    polled: Option<Sighting<'a>>,
+    polled: Option<Occurrence<'a>>,
     /// The first that gave an offset.
-    placed: Option<Sighting<'a>>,
+    placed: Option<Occurrence<'a>>,
     is_duplicate: bool,
 }
 
 #[derive(Default)]
 pub(super) struct Log<'a> {
     /// The first message seen at each offset, and whether another was.
-    entries: BTreeMap<i64, (Sighting<'a>, bool)>,
+    entries: BTreeMap<i64, (Occurrence<'a>, bool)>,
     /// In the order in which the history first names each message.
-    fates: Vec<Fate<'a>>,
+    records: Vec<MessageRecord<'a>>,
     places: FxHashMap<&'a Value, usize>,
-    duplicates: Vec<[Sighting<'a>; 2]>,
-    highest_polled: Option<Sighting<'a>>,
+    duplicates: Vec<[Occurrence<'a>; 2]>,
+    highest_polled: Option<Occurrence<'a>>,
 }
 
 #[derive(Default)]
@@ -64,7 +64,7 @@ impl<'a> Logs<'a> {
             for step in steps::of(op)? {
                 let log = logs.by_key.entry(step.key.clone()).or_default();
                 for message in step.messages {
-                    log.add(&step.key, step.action, Sighting { message, op }, findings);
+                    log.add(&step.key, step.action, Occurrence { message, op }, findings);
                 }
             }
             let polls = || steps::poll_answers(op);
@@ -89,18 +89,18 @@ impl<'a> Logs<'a> {
 }
 
 impl<'a> Log<'a> {
-    fn add(&mut self, key: &str, action: Action, seen: Sighting<'a>, findings: &mut Findings) {
-        let Sighting { message, op } = seen;
+    fn add(&mut self, key: &str, action: Action, seen: Occurrence<'a>, findings: &mut Findings) {
+        let Occurrence { message, op } = seen;
         let place = *self.places.entry(message.value).or_insert_with(|| {
-            self.fates.push(Fate::default());
-            self.fates.len() - 1
+            self.records.push(MessageRecord::default());
+            self.records.len() - 1
         });
-        let fate = &mut self.fates[place];
+        let record = &mut self.records[place];
         match action {
-            Action::Send => fate.sends.push(seen),
+            Action::Send => record.sends.push(seen),
             Action::Poll => {
-                if (fate.polled).is_none_or(|first| op.latest() < first.op.latest()) {
-                    fate.polled = Some(seen);
+                if (record.polled).is_none_or(|first| op.latest() < first.op.latest()) {
+                    record.polled = Some(seen);
                 }
                 if message.offset > self.highest_polled.and_then(|it| it.message.offset) {
                     self.highest_polled = Some(seen);
@@ -108,9 +108,9 @@ impl<'a> Log<'a> {
             }
         }
         let Some(offset) = message.offset else { return };
-        let placed = *fate.placed.get_or_insert(seen);
-        if placed.message.offset != message.offset && !fate.is_duplicate {
-            fate.is_duplicate = true;
+        let placed = *record.placed.get_or_insert(seen);
+        if placed.message.offset != message.offset && !record.is_duplicate {
+            record.is_duplicate = true;
             self.duplicates.push([placed, seen]);
         }
         let (first, is_contested) = self.entries.entry(offset).or_insert((seen, false));
@@ -129,13 +129,20 @@ impl<'a> Log<'a> {
 
     /// The message with its offset, which for a send that timed out only a poll can tell.
     pub fn placed(&self, message: Message<'a>) -> Option<(i64, Message<'a>)> {
-        let fate = || &self.fates[self.places[message.value]];
-        let elsewhere = || Some(fate().placed.filter(|_| fate().sends.len() == 1)?.message);
+        let record = || &self.records[self.places[message.value]];
+        let elsewhere = || {
+            Some(
+                record()
+                    .placed
+                    .filter(|_| record().sends.len() == 1)?
+                    .message,
+            )
+        };
         let message = message.offset.map(|_| message).or_else(elsewhere)?;
         Some((message.offset?, message))
     }
 
-    pub fn first_between(&self, low: i64, high: i64) -> Option<Sighting<'a>> {
+    pub fn first_between(&self, low: i64, high: i64) -> Option<Occurrence<'a>> {
         let between = (low < high).then(|| self.entries.range((Excluded(low), Excluded(high))));
         between?.next().map(|(_, (first, _))| *first)
     }
@@ -146,25 +153,25 @@ impl<'a> Log<'a> {
 
     fn judge(&self, key: &str, logs: &Logs<'_>, findings: &mut Findings) -> Coverage {
         let (mut undecided, mut is_exercised) = (None, false);
-        for fate in &self.fates {
-            let acknowledged = fate.sends.iter().find(|send| send.op.is_ok());
+        for record in &self.records {
+            let acknowledged = record.sends.iter().find(|send| send.op.is_ok());
             findings.count("acknowledged sends", acknowledged.iter().len());
-            if let Some(polled) = fate.polled {
+            if let Some(polled) = record.polled {
                 is_exercised |= acknowledged.is_some();
-                fate.judge_source(key, polled, findings);
+                record.judge_source(key, polled, findings);
             } else if let Some(&send) = acknowledged {
                 undecided = self.judge_absence(key, send, logs, findings).or(undecided);
             }
-            if fate.possible_sends().count() > 1 {
+            if record.possible_sends().count() > 1 {
                 undecided = Some(format!(
                     "the message {} was sent to key {key} twice, and this checker needs unique ones",
-                    wording::value(fate.sends[0].message.value)
+                    wording::value(record.sends[0].message.value)
                 ));
             }
         }
         for [one, other] in &self.duplicates {
-            let fate = &self.fates[self.places[one.message.value]];
-            if fate.possible_sends().count() <= 1 {
+            let record = &self.records[self.places[one.message.value]];
+            if record.possible_sends().count() <= 1 {
                 findings.report("duplicate", |kind| {
                     let (first, second) = (one.message, other.message);
                     let (one_op, other_op) = (named(one.op), named(other.op));
@@ -181,7 +188,7 @@ impl<'a> Log<'a> {
     fn judge_absence(
         &self,
         key: &str,
-        Sighting { message, op }: Sighting<'a>,
+        Occurrence { message, op }: Occurrence<'a>,
         logs: &Logs<'_>,
         findings: &mut Findings,
     ) -> Option<String> {
@@ -192,7 +199,7 @@ impl<'a> Log<'a> {
             )
         };
         let is_beyond =
-            |it: &Sighting<'_>| message.offset.is_some() && it.message.offset > message.offset;
+            |it: &Occurrence<'_>| message.offset.is_some() && it.message.offset > message.offset;
         let unrecorded = logs.last_unrecorded.filter(|poll| !poll.precedes(op));
         let later_poll = logs.last_poll.filter(|poll| op.precedes(poll));
         match (
@@ -224,14 +231,14 @@ impl<'a> Log<'a> {
     }
 }
 
-impl<'a> Fate<'a> {
-    fn possible_sends(&self) -> impl Iterator<Item = &Sighting<'a>> {
+impl<'a> MessageRecord<'a> {
+    fn possible_sends(&self) -> impl Iterator<Item = &Occurrence<'a>> {
         let sends = self.sends.iter();
         sends.filter(|send| send.op.outcome != Outcome::Fail)
     }
 
-    fn judge_source(&self, key: &str, polled: Sighting<'a>, findings: &mut Findings) {
-        let Sighting { message, op: poll } = polled;
+    fn judge_source(&self, key: &str, polled: Occurrence<'a>, findings: &mut Findings) {
+        let Occurrence { message, op: poll } = polled;
         if self.possible_sends().any(|send| !poll.precedes(send.op)) {
             return;
         }

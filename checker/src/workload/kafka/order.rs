@@ -6,7 +6,7 @@ use refute_history::{Operation, Outcome};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::concerning;
-use super::logs::{Log, Logs, Sighting};
+use super::logs::{Log, Logs, Occurrence};
 use super::steps::{self, Action, Step, key_name};
 use crate::oracle::{Findings, named};
 use crate::{Budget, Malformed};
@@ -14,7 +14,7 @@ use crate::{Budget, Malformed};
 /// The last message that a client sent to a key, or polled from it.
 #[derive(Clone, Copy)]
 struct Position<'a> {
-    last: Sighting<'a>,
+    last: Occurrence<'a>,
     offset: i64,
     /// An `assign` has come since, which may have sought the beginning.
     is_reassigned: bool,
@@ -34,7 +34,8 @@ pub(super) fn judge<'a>(
 ) -> Result<Option<()>, Malformed> {
     // A group may be rebalanced between any two polls, and its members then move.
     let may_rebalance = ops.iter().any(|op| op.op_type.name() == "subscribe");
-    let mut ops = Vec::from_iter(ops.iter().filter(|op| op.outcome != Outcome::Fail));
+    let matters = |op: &&Operation| op.outcome != Outcome::Fail || steps::is_polling_txn(op);
+    let mut ops = Vec::from_iter(ops.iter().filter(matters));
     ops.sort_by_key(|op| (op.process_id, op.invoke_ts, op.op_id));
     for ops in ops.chunk_by(|one, other| one.process_id == other.process_id) {
         let mut client = Client::default();
@@ -42,14 +43,17 @@ pub(super) fn judge<'a>(
             if budget.is_expired() {
                 return Ok(None);
             }
+            // An abort need not take the consumer back to where it was.
+            if op.outcome == Outcome::Fail {
+                client.forget_polls();
+                continue;
+            }
             if matches!(op.op_type.name(), "assign" | "subscribe") {
                 client.assign(op);
             }
             let is_unrecorded = steps::poll_answers(op).any(|answer| answer.is_none());
             if is_unrecorded {
-                client
-                    .positions
-                    .retain(|(action, _), _| *action == Action::Send);
+                client.forget_polls();
             }
             let steps = steps::of(op)?;
             for step in &steps {
@@ -70,6 +74,11 @@ pub(super) fn judge<'a>(
 }
 
 impl<'a> Client<'a> {
+    fn forget_polls(&mut self) {
+        self.positions
+            .retain(|(action, _), _| *action == Action::Send);
+    }
+
     /// A consumer keeps its place in the keys that it keeps.
     fn assign(&mut self, op: &Operation) {
         let keys = op.input.as_list().unwrap_or_default().iter();
@@ -91,7 +100,7 @@ impl<'a> Client<'a> {
         let mut position = self.positions.remove(&place);
         for &message in &step.messages {
             let next = log.placed(message).map(|(offset, message)| Position {
-                last: Sighting { message, op },
+                last: Occurrence { message, op },
                 offset,
                 is_reassigned: false,
             });

@@ -99,6 +99,12 @@ pub(super) fn poll_answers(op: &Operation) -> impl Iterator<Item = Option<&Value
     })
 }
 
+pub(super) fn is_polling_txn(op: &Operation) -> bool {
+    let steps = op.input.as_list().unwrap_or_default().iter();
+    let mut names = steps.filter_map(|step| step.as_list()?.first()?.as_text());
+    op.op_type.name() == "txn" && names.any(|name| name == "poll")
+}
+
 fn entry(entry: &Value) -> Option<Message<'_>> {
     match entry.as_list()? {
         [offset @ (Value::Int(_) | Value::Null), value] => Some(Message {
