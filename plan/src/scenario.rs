@@ -95,6 +95,13 @@ impl Scenario {
         self.uses_of(checker).next().is_some()
     }
 
+    /// An `unreachable-sum` is a count that is too low or too high, with no way to tell which.
+    #[doc(hidden)]
+    pub fn is_tolerated(&self, anomaly: &str) -> bool {
+        let lists = |kind: &str| self.tolerates.iter().any(|own| own == kind);
+        lists(anomaly) || (anomaly == "unreachable-sum" && (lists("too-low") || lists("too-high")))
+    }
+
     /// The commands of its sequential models.
     #[doc(hidden)]
     pub fn model_programs(&self) -> impl Iterator<Item = String> + use<> {

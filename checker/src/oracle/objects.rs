@@ -113,7 +113,7 @@ impl<'a> Object<'a> {
     }
 
     /// Like [`Object::closing`], but where reads name no node, their processes stand in.
-    pub(crate) fn last_words(reads: Vec<&'a Operation>) -> Vec<&'a Operation> {
+    pub(crate) fn last_per_observer(reads: Vec<&'a Operation>) -> Vec<&'a Operation> {
         Object::last_of_each(reads, Object::observer)
     }
 

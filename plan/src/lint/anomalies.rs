@@ -93,7 +93,7 @@ impl Linter<'_> {
     /// A scenario that tolerates all that its claim forbids could not have failed.
     fn refutable(&mut self, scene: &Scene, running: &[&CheckerFacts]) {
         let Some(claim) = scene.claim else { return };
-        let is_tolerated = |name: &&str| scene.scenario.tolerates.iter().any(|own| own == name);
+        let is_tolerated = |name: &&str| scene.scenario.is_tolerated(name);
         let is_silenced = |checker: &&CheckerFacts| {
             !checker.anomalies.is_empty() && checker.anomalies.iter().all(is_tolerated)
         };

@@ -131,7 +131,7 @@ fn unasked_anomaly(facts: &Facts<'_>) -> Option<String> {
 
 fn tolerated_anomaly(facts: &Facts<'_>) -> Option<String> {
     let mut anomalies = facts.checks.iter().flat_map(|checked| checked.standing());
-    let anomaly = anomalies.find(|it| facts.scenario.tolerates.contains(&it.kind))?;
+    let anomaly = anomalies.find(|it| facts.scenario.is_tolerated(&it.kind))?;
     Some(format!(
         "the plan tolerates `{}`: {}",
         anomaly.kind, anomaly.explanation

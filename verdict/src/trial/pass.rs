@@ -247,7 +247,7 @@ impl Decided {
         if required(facts).next().is_none() && facts.record.seen.command.is_none() {
             return Err(facts.too_weak(Blame::Harness, "no checker ran".into()));
         }
-        let is_tolerated = |kind: &&str| facts.scenario.tolerates.iter().any(|own| own == kind);
+        let is_tolerated = |kind: &&str| facts.scenario.is_tolerated(kind);
         let entries = required(facts).filter_map(|checked| checked.entry);
         let testing: Vec<_> = entries
             .filter(|it| it.categories.contains(&facts.category))

@@ -97,7 +97,7 @@ fn of_checks(facts: &Facts<'_>) -> Vec<Violation> {
     let (mut all, mut data_is_wrong) = (Vec::<Violation>::new(), false);
     for checked in facts.checks.iter().filter(counts) {
         let mut standing: Vec<&Anomaly> = checked.standing().collect();
-        standing.retain(|anomaly| !facts.scenario.tolerates.contains(&anomaly.kind));
+        standing.retain(|anomaly| !facts.scenario.is_tolerated(&anomaly.kind));
         match checked.entry {
             Some(entry) => data_is_wrong |= entry.checks_data && !standing.is_empty(),
             // The comparison of final reads says only what the scenario's checkers have not.

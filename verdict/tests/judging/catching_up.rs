@@ -165,6 +165,31 @@ fn a_count_that_is_no_sum_of_the_adds_is_waited_for() {
 }
 
 #[test]
+fn a_plan_may_allow_an_unknown_write_to_be_seen_and_rolled_back() {
+    let plan = set_plan(&["checkers: [{ no-lost-ack: { allow_dirty_reads: true } }]"]);
+    let vanishing = |gone| {
+        outcome(&plan, move |node, element, ms| {
+            element != gone || (node == "n1" && ms == 0)
+        })
+    };
+    assert!(vanishing(5).starts_with("PASS"), "{}", vanishing(5));
+    assert!(vanishing(6).starts_with("lost"));
+}
+
+#[test]
+fn a_plan_that_tolerates_a_wrong_count_tolerates_one_that_is_no_sum() {
+    let outcome = |tolerates: &[&str]| {
+        let count = |_: &str, _| Value::Int((1..=ADDS).sum::<i64>() - 2);
+        let mut plan = set_plan(&["model: counter"]);
+        plan.scenarios[0].tolerates = tolerates.iter().map(ToString::to_string).collect();
+        describe(watch_answers(&plan, count))
+    };
+    assert!(outcome(&["too-low"]).starts_with("PASS"));
+    assert!(outcome(&["too-high"]).starts_with("PASS"));
+    assert!(outcome(&["too-low", "too-high"]).starts_with("INCONCLUSIVE-oracle-too-weak"));
+}
+
+#[test]
 fn data_that_is_still_arriving_at_the_deadline_is_not_lost() {
     let late = "INCONCLUSIVE-oracle-too-weak harness INCONCLUSIVE";
     let plan = set_plan(&["system: {settle: {timeout: 1s}}"]);

@@ -8,7 +8,7 @@ use refute_history::{Category, CheckerName, Model, Nanos, OpType, Operation, Out
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use self::sums::{Doubt, MAX_RANGES};
+use self::sums::{MAX_RANGES, PossibleCounts};
 use crate::oracle::{
     Coverage, Findings, Object, Witness, anomaly, answering, build, check_objects, integer,
     lacks_clock, named, objects, replacing, requests,
@@ -102,7 +102,7 @@ impl Adds {
             .filter_map(|add| Some((add.op.latest(), i128::from(add.op.input.as_int()?))))
             .collect();
         let closing =
-            Object::last_words(counter.ok(OpType::Read).filter(|op| op.is_final).collect());
+            Object::last_per_observer(counter.ok(OpType::Read).filter(|op| op.is_final).collect());
         let by_sign = |adds: &[(Nanos, i128)]| {
             [i128::max, i128::min]
                 .map(|part| Sums::of(adds.iter().map(|&(ts, n)| (ts, part(n, 0)))))
@@ -173,22 +173,22 @@ impl Bounds {
         findings: &mut Findings,
     ) -> Result<Option<String>, Malformed> {
         let mut undecided = None;
-        for read in Object::last_words(counter.final_reads(OpType::Read)) {
+        for read in Object::last_per_observer(counter.final_reads(OpType::Read)) {
             if budget.is_expired() {
                 return Ok(Some("the time limit was reached".to_owned()));
             }
             let (count, horizon) = (reading(read)?, self.horizon(adds, read));
-            let doubt = Doubt::of(counter.all(OpType::Add), read, horizon, self.initial);
+            let counts = PossibleCounts::of(counter.all(OpType::Add), read, horizon, self.initial);
             let returned = format!("{} returned {count}", named(read));
-            let (certain, doubtful, of_key) = (doubt.certain, doubt.adds.len(), counter.of_key());
-            match doubt.explains(count) {
-                Some(false) if doubt.spans(count) => findings.report(UNREACHABLE, |kind| {
+            let (certain, doubtful, of_key) = (counts.certain, counts.adds.len(), counter.of_key());
+            match counts.explains(count) {
+                Some(false) if counts.spans(count) => findings.report(UNREACHABLE, |kind| {
                     let text = format!(
                         "{returned}, but the certain adds{of_key} make {certain}, and no subset of \
                          the {doubtful} in doubt makes the remaining {}",
                         count - certain
                     );
-                    let shown = doubt.adds.iter().take(MAX_ADDS_SHOWN).copied();
+                    let shown = counts.adds.iter().take(MAX_ADDS_SHOWN).copied();
                     anomaly(kind, &Vec::from_iter([read].into_iter().chain(shown)), text)
                 }),
                 Some(_) => {}
@@ -205,15 +205,15 @@ impl Bounds {
 
     /// With no read marked final, a count that lacks an add may only be late.
     fn has_caught_up(&self, counter: &Object<'_>) -> Result<Coverage, Malformed> {
-        let finals = Object::last_words(counter.final_reads(OpType::Read));
+        let finals = Object::last_per_observer(counter.final_reads(OpType::Read));
         for read in &finals {
-            let doubt = Doubt::of(
+            let counts = PossibleCounts::of(
                 counter.all(OpType::Add),
                 read,
                 read.earliest(),
                 self.initial,
             );
-            if doubt.explains(reading(read)?) != Some(true) {
+            if counts.explains(reading(read)?) != Some(true) {
                 return Ok(Coverage::Undecided(format!(
                     "{} does not show the adds{}, and may only lag: no read is marked final",
                     named(read),

@@ -9,7 +9,7 @@ use rustc_hash::FxHashSet;
 pub(super) const MAX_RANGES: usize = 1 << 22;
 
 /// What the adds allow one read to return.
-pub(crate) struct Doubt<'a> {
+pub(crate) struct PossibleCounts<'a> {
     /// The initial value, and every request that was acknowledged in time, once.
     pub certain: i128,
     /// Each may or may not have taken effect. A request's other attempts are among them.
@@ -20,27 +20,27 @@ fn amount(add: &Operation) -> i128 {
     add.input.as_int().unwrap_or(0).into()
 }
 
-impl<'a> Doubt<'a> {
+impl<'a> PossibleCounts<'a> {
     /// The read must show the adds that were acknowledged before `horizon`.
     pub(crate) fn of(
         adds: impl Iterator<Item = &'a Operation>,
         read: &Operation,
         horizon: Nanos,
         initial: i64,
-    ) -> Doubt<'a> {
+    ) -> PossibleCounts<'a> {
         let mut counted = FxHashSet::default();
-        let mut doubt = Doubt {
+        let mut counts = PossibleCounts {
             certain: initial.into(),
             adds: Vec::new(),
         };
         for add in adds.filter(|add| add.outcome != Outcome::Fail && !read.precedes(add)) {
             let is_due = add.latest() < horizon;
             match is_due && add.idempotency_key().is_none_or(|key| counted.insert(key)) {
-                true => doubt.certain += amount(add),
-                false => doubt.adds.push(add),
+                true => counts.certain += amount(add),
+                false => counts.adds.push(add),
             }
         }
-        doubt
+        counts
     }
 
     pub(crate) fn spans(&self, count: i128) -> bool {

@@ -16,7 +16,7 @@ pub(super) struct Key<'a> {
     /// A queue's dequeues and drains that may have.
     pub takers: Vec<&'a Operation>,
     /// For each element of a set whose add has an unknown outcome, when a read first showed it.
-    pub sightings: FxHashMap<&'a Value, Nanos>,
+    pub first_seen: FxHashMap<&'a Value, Nanos>,
     /// Each node's successful final reads, in order.
     pub finals: BTreeMap<Option<&'a str>, Vec<FinalRead<'a>>>,
 }
@@ -50,7 +50,7 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
                     key: access.key,
                     writes: Vec::new(),
                     takers: Vec::new(),
-                    sightings: FxHashMap::default(),
+                    first_seen: FxHashMap::default(),
                     finals: BTreeMap::new(),
                 });
                 keys.len() - 1
@@ -59,7 +59,7 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
             if access.op_type.is_write() {
                 key.writes.push(Write { op, value });
                 if subject.model == Model::Set && !op.is_ok() {
-                    key.sightings.insert(value, NEVER);
+                    key.first_seen.insert(value, NEVER);
                 }
                 continue;
             }
@@ -75,7 +75,7 @@ pub(super) fn of(subject: Subject<'_>) -> Vec<Key<'_>> {
     }
     let reads = subject.ops.iter().filter(|op| op.is_ok());
     for read in reads.filter(|op| subject.model == Model::Set && op.op_type == OpType::Read) {
-        keys[places[&(read.tenant(), &read.key)]].note_sightings(read);
+        keys[places[&(read.tenant(), &read.key)]].note_first_seen(read);
     }
     for key in &mut keys {
         key.writes.sort_by_key(|write| write.op.invoke_ts);
@@ -108,10 +108,13 @@ fn digest(model: Model, value: &Value) -> u64 {
 }
 
 impl<'a> Key<'a> {
-    fn note_sightings(&mut self, read: &'a Operation) {
-        let elements = read.output.as_list().filter(|_| !self.sightings.is_empty());
+    fn note_first_seen(&mut self, read: &'a Operation) {
+        let elements = read
+            .output
+            .as_list()
+            .filter(|_| !self.first_seen.is_empty());
         for element in elements.unwrap_or_default() {
-            if let Some(seen_ts) = self.sightings.get_mut(element) {
+            if let Some(seen_ts) = self.first_seen.get_mut(element) {
                 *seen_ts = read.latest().min(*seen_ts);
             }
         }

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::FinalReads;
 use super::keys::{FinalRead, Key, Write, is_blank};
 use crate::data::bounds::reading;
-use crate::data::bounds::sums::Doubt;
+use crate::data::bounds::sums::PossibleCounts;
 use crate::oracle::{items, requests};
 use crate::{Malformed, wording};
 
@@ -70,11 +70,11 @@ pub(super) fn is_in_doubt(
     let began_ts = read.op.earliest();
     if model == Model::Counter {
         let adds = key.writes.iter().map(|write| write.op);
-        let doubt = Doubt::of(adds, read.op, began_ts, options.initial);
-        let is_wrong = |count| doubt.spans(count) && doubt.explains(count) == Some(false);
+        let counts = PossibleCounts::of(adds, read.op, began_ts, options.initial);
+        let is_wrong = |count| counts.spans(count) && counts.explains(count) == Some(false);
         return reading(read.op).is_ok_and(is_wrong);
     }
-    let seen = key.sightings.iter().filter(|(_, ts)| **ts < began_ts);
+    let seen = key.first_seen.iter().filter(|(_, ts)| **ts < began_ts);
     let mut missing: FxHashSet<&Value> = seen.map(|(element, _)| *element).collect();
     let held = read.value.as_list().filter(|_| !missing.is_empty());
     for element in held.unwrap_or_default() {

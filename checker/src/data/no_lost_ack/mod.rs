@@ -45,6 +45,9 @@ pub(crate) struct NoLostAck {
     /// Whether a read may hold an element more often than it was added.
     #[serde(default)]
     allow_duplicates: bool,
+    /// Whether a read may hold an element whose add has an unknown outcome, and is then rolled back.
+    #[serde(default)]
+    allow_dirty_reads: bool,
 }
 
 impl Checker for NoLostAck {
@@ -101,8 +104,9 @@ impl NoLostAck {
         let mut elements = Elements {
             set,
             adds: &adds,
-            sightings: self.judge_each_read(set, &adds, &lost, findings)?,
+            first_seen: self.judge_each_read(set, &adds, &lost, findings)?,
             lost,
+            allow_dirty_reads: self.allow_dirty_reads,
         };
         elements.judge_seen(&closing, findings)?;
         // Only a run says which nodes there are.
@@ -130,7 +134,7 @@ impl NoLostAck {
         due_times.sort();
         // For each element, the last read that held it, and how many times.
         let mut seen = vec![(usize::MAX, 0); adds.all.len()];
-        let mut sightings = vec![None; adds.all.len()];
+        let mut first_seen = vec![None; adds.all.len()];
         let mut reads = Vec::from_iter(set.ok(OpType::Read));
         reads.sort_by_key(|read| read.latest());
         for (turn, read) in reads.into_iter().enumerate() {
@@ -141,7 +145,7 @@ impl NoLostAck {
                 };
                 if seen[place].0 != turn {
                     if seen[place].0 == usize::MAX {
-                        sightings[place] = Some(read);
+                        first_seen[place] = Some(read);
                     }
                     seen[place] = (turn, 0);
                     due_and_present += usize::from(due_from[place] < read.earliest());
@@ -163,7 +167,7 @@ impl NoLostAck {
                 });
             }
         }
-        Ok(sightings)
+        Ok(first_seen)
     }
 }
 

@@ -10,9 +10,10 @@ pub(super) struct Elements<'a, 'b> {
     pub set: &'b Object<'a>,
     pub adds: &'b Writes<'a>,
     /// For each add, the first read to end that held its element.
-    pub sightings: Vec<Option<&'a Operation>>,
+    pub first_seen: Vec<Option<&'a Operation>>,
     /// For each add, whether its loss has been reported.
     pub lost: Vec<bool>,
+    pub allow_dirty_reads: bool,
 }
 
 impl<'a> Elements<'a, '_> {
@@ -27,7 +28,7 @@ impl<'a> Elements<'a, '_> {
         };
         let held = self.held_by(closing)?;
         for place in (0..held.len()).filter(|&place| !held[place]) {
-            if let Some(seen) = self.sightings[place].filter(|seen| seen.precedes(first)) {
+            if let Some(seen) = self.first_seen[place].filter(|seen| seen.precedes(first)) {
                 self.report(place, seen, first, findings);
             }
         }
@@ -43,12 +44,12 @@ impl<'a> Elements<'a, '_> {
     ) -> Result<(), Malformed> {
         let (set, finals) = (self.set, self.set.final_reads(OpType::Read));
         let binding = match set.marks_finals {
-            true => Object::last_words(finals),
+            true => Object::last_per_observer(finals),
             // Nothing says that the nodes had time to catch up, so only the very last read counts.
             false => {
                 let last = set.ok(OpType::Read).last();
                 if let Some(last) = last.filter(|_| finals.is_empty()) {
-                    return self.judge_own_sightings(last, allowance, findings);
+                    return self.judge_own_reads(last, allowance, findings);
                 }
                 Vec::from_iter(last)
             }
@@ -57,7 +58,7 @@ impl<'a> Elements<'a, '_> {
             let held = self.held_by(&[read])?;
             for place in (0..held.len()).filter(|&place| !held[place]) {
                 let add = Some(self.adds.all[place].op).filter(|add| add.is_ok());
-                let mut proofs = add.into_iter().chain(self.sightings[place]);
+                let mut proofs = add.into_iter().chain(self.first_seen[place]);
                 if let Some(proof) = proofs.find(|proof| is_due(proof, allowance, read)) {
                     self.report(place, proof, read, findings);
                 }
@@ -67,7 +68,7 @@ impl<'a> Elements<'a, '_> {
     }
 
     /// Adds follow the last read, which may lag behind others, but not behind its own node.
-    fn judge_own_sightings(
+    fn judge_own_reads(
         &mut self,
         last: &'a Operation,
         allowance: Nanos,
@@ -107,7 +108,8 @@ impl<'a> Elements<'a, '_> {
         read: &Operation,
         findings: &mut Findings,
     ) {
-        if std::mem::replace(&mut self.lost[place], true) {
+        let may_vanish = self.allow_dirty_reads && !self.adds.all[place].is_acknowledged();
+        if may_vanish || std::mem::replace(&mut self.lost[place], true) {
             return;
         }
         findings.report("lost", |kind| {

@@ -50,6 +50,11 @@ fn lost(witness: Witness<'_>, options: &NoLostAck, holds: impl Fn(&Operation) ->
             "the add is of another element",
         )?,
     }
+    if options.allow_dirty_reads {
+        let (element, mut adds) = (witness.element()?, witness.possible(proof, Add));
+        let is_acknowledged = adds.any(|add| add.is_ok() && add.input == element);
+        require(is_acknowledged, "the add may have been rolled back")?;
+    }
     let finals = witness.finals(proof, Read);
     let mut excuses = finals.iter().filter(|it| holds(it) || !proof.precedes(it));
     if !finals.is_empty() && !excuses.any(|it| Witness::is_last_word(it, &finals)) {
