@@ -80,12 +80,15 @@ fn a_plans_model_runs_on_the_operators_machine() {
             r#"model: "python3"#,
             r#"model: "echo $WHERE >notes; python3"#,
         );
+        let text = text.replace(
+            "faults:\n    - { type: kill, at: 1s, for: 300ms }",
+            "faults: []",
+        );
         fleet.sandbox.write(&format!("work/{file}"), text);
     }
     let run = [
         "run",
         "work/versions.yaml",
-        "--tier=smoke",
         "--scenario=versions-survive-a-kill",
     ];
     let mut run = fleet.command_as("alice", &run);

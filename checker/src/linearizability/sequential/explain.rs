@@ -46,8 +46,8 @@ pub fn anomalies<M: Machine>(table: &Table<'_, M>, proof: Proof) -> Vec<Anomaly>
     let shown = shown.collect::<Vec<_>>().join(" or ");
     anomaly.explanation += &match witness.states.len() {
         0 => String::new(),
-        1..=LISTED_STATES => format!("; the state can only have been {shown}"),
-        count => format!("; it fits none of {count} possible states, such as {shown}"),
+        1..=LISTED_STATES => format!("; the last fits no state that may come before it: {shown}"),
+        count => format!("; the last fits none of {count} possible states, such as {shown}"),
     };
     vec![anomaly]
 }

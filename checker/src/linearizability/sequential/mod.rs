@@ -5,6 +5,7 @@
 //! paths, and any other gets the [`search`] that asks the model for each step.
 
 mod canary;
+mod dive;
 mod explain;
 mod model;
 mod program;
@@ -90,4 +91,15 @@ impl<M: Machine> Checker for Sequential<M> {
     ) -> Option<CanaryResult> {
         Some(canary::search(self, subject, after_ts, budget))
     }
+}
+
+/// What the pass through time says of one key, when no faster way comes before it.
+#[cfg(test)]
+pub fn is_ordered_by_sweep(model: &impl SequentialModel, subject: Subject<'_>) -> bool {
+    let (machine, budget, failure) = (model::InRust(model), Budget::default(), OnceLock::new());
+    let positions = Vec::from_iter(0..subject.ops.len() as u32);
+    let table = Table::new(&machine, subject, &positions, &budget, &failure).unwrap();
+    let mut rounds = (0..).map(|round| search::step_by_step(&table, round));
+    let finding = rounds.find(|finding| !matches!(finding, Finding::Open));
+    matches!(finding, Some(Finding::Linearizable))
 }

@@ -6,8 +6,8 @@
 use refute_history::Nanos;
 
 use super::model::Machine;
-use super::register;
 use super::table::Table;
+use super::{dive, register};
 use crate::linearizability::decide::{self, Counterexample, Finding};
 use crate::linearizability::object::{Call, ValueId};
 use crate::linearizability::problem::Problem;
@@ -51,6 +51,7 @@ pub fn attempt<M: Machine>(table: &Table<'_, M>, round: u32) -> Finding<Proof> {
             Finding::Open => Finding::Open,
             Finding::Stopped(stop) => Finding::Stopped(stop),
         },
+        None if dive::finds_order(table, round) => Finding::Linearizable,
         None => step_by_step(table, round),
     };
     if matches!(finding, Finding::Refuted(_)) {
@@ -72,7 +73,7 @@ fn pass<M: Machine>(table: &Table<'_, M>, calls: Vec<Call>, limits: Limits) -> (
     (swept, Limits { work, ..limits })
 }
 
-fn step_by_step<M: Machine>(table: &Table<'_, M>, round: u32) -> Finding<Proof> {
+pub fn step_by_step<M: Machine>(table: &Table<'_, M>, round: u32) -> Finding<Proof> {
     let refuted = |at, is_pooled, cost| {
         Finding::Refuted(Proof::Stuck(Stuck {
             at,

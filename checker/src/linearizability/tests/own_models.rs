@@ -11,6 +11,7 @@ use refute_history::{Model, OpKind, OpType, Operation, Outcome, Value};
 use super::agreement::{cases, shown};
 use super::registers::Registers;
 use super::with_subject;
+use crate::linearizability::sequential::is_ordered_by_sweep;
 use crate::{
     Anomaly, Budget, Check, Checker, Decision, Request, SequentialModel, Verification, examine,
     linearizable_as, try_canary,
@@ -183,6 +184,8 @@ fn agrees_with_brute_force(toy: &Toy) -> u64 {
             "seed {seed}: {check:?}\n{}",
             shown(&ops)
         );
+        let swept = with_subject(Model::Custom, &ops, |it| is_ordered_by_sweep(toy, it));
+        assert_eq!(swept, expected, "seed {seed}\n{}", shown(&ops));
         invalid += u64::from(!expected);
         as_register += u64::from(check.anomalies.iter().any(|it| it.detail.is_null()));
 
@@ -294,6 +297,21 @@ fn a_stale_version_is_proven_after_many_timeouts() {
         is_proven(&check) && check.anomalies[0].witness.contains(&stale),
         "{check:?}"
     );
+}
+
+#[test]
+fn a_stack_whose_pushes_have_millions_of_orders_is_put_in_one() {
+    let history = crate::History::new();
+    for pair in 0..24 {
+        let pushes = [0, 1].map(|process| history.invoke(process, "push", 2 * pair + process));
+        pushes.into_iter().for_each(|push| history.ok(push, ()));
+    }
+    for value in (0..48).rev() {
+        // The top pairs took effect in the other order.
+        history.ok(history.invoke(0, "pop", ()), value ^ u64::from(value >= 40));
+    }
+    let history = history.with_budget(Budget::new(8 << 20, 1));
+    assert!(history.check_model(&STACK).unwrap().is_valid());
 }
 
 #[test]
