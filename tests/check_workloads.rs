@@ -250,3 +250,23 @@ fn a_wrong_name_or_shape_is_refused_with_its_cause() {
         "{garbled}"
     );
 }
+
+#[test]
+fn the_page_of_a_fractured_read_shows_its_reader() {
+    let txn = |process, steps| {
+        format!("{process} :invoke :txn [{steps}]\n{process} :ok :txn [{steps}]\n")
+    };
+    let steps = [
+        "[:w 1 1] [:w 2 1]",
+        "[:w 1 2] [:w 2 2]",
+        "[:r 1 1] [:r 2 2]",
+    ];
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "h",
+        String::from_iter((0..).zip(steps).map(|(process, steps)| txn(process, steps))),
+    );
+    let line = "check h --html page.html --workload txn-rw-register --isolation read-atomic";
+    sandbox.refute(&Vec::from_iter(line.split(' '))).exited(1);
+    assert!(sandbox.read("page.html").contains("op 4, process 2: read"));
+}

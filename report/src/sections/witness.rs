@@ -82,7 +82,11 @@ impl<'a> Witness<'a> {
         let lists_operations = boxes.is_none() || is_timed;
         let figure = boxes.or_else(|| draws.then(|| figures::intervals(self)).flatten());
         blocks.extend(figure.map(Block::Figure));
-        let operations = self.operations().filter(|_| lists_operations);
+        // The reader that forces an edge may be no part of the ring, and then has no box.
+        let is_in_ring = |id| self.cycle.is_empty() || self.cycle.iter().any(|it| it.from == id);
+        let operations = (self.ops.iter().zip(self.operations()))
+            .filter(|(op, _)| lists_operations || !is_in_ring(op.op_id))
+            .map(|(_, text)| text);
         if !self.cycle.is_empty() {
             blocks.push(Block::Numbered(self.edges().map(Line::from).collect()));
             blocks.extend(bullets(operations));
