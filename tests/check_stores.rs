@@ -176,3 +176,15 @@ fn a_store_that_says_too_little_is_refused_with_what_to_do() {
         assert!(refusal.contains(advice), "{refusal}");
     }
 }
+
+#[test]
+fn a_store_with_few_files_is_told_by_its_results_or_its_name() {
+    let lost = "0 :invoke :broadcast 1\n0 :ok :broadcast 1\n0 :invoke :read nil\n0 :ok :read []\n";
+    let sandbox = store(&[
+        ("gossip/history.txt", lost),
+        ("gossip/results.edn", "{:workload {:worst-stale ()}}"),
+        ("shelf register/1/history.edn", STALE),
+    ]);
+    check(&sandbox, "gossip").exited(1);
+    sandbox.refute(&["check", "shelf register"]).exited(1);
+}

@@ -29,7 +29,7 @@ impl<'a> Target<'a> {
         };
         if input::is_folder(given) {
             let store = Store::find(given)?;
-            target.complete(Description::of(&store.folder))?;
+            target.complete(Description::of(&store))?;
             target.file = store.history_of(target.choice.workload);
         }
         Ok(target)

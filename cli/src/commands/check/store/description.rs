@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
-use std::path::Path;
+use std::path::PathBuf;
 
 use refute_history::formats::decode;
 use refute_history::{Model, Workload};
 
-use super::{file, outline};
+use super::{Store, file, outline};
 
 /// A log has described its test by then, and results have shown their kind.
 const HEAD_BYTES: u64 = 1 << 20;
@@ -59,8 +59,9 @@ impl Test<'_> {
 }
 
 impl Description {
-    pub fn of(folder: &Path) -> Description {
-        let [log, results] = ["jepsen.log", "results.edn"].map(|name| head(folder, name));
+    pub fn of(store: &Store) -> Description {
+        let folder = &store.folder;
+        let [log, results] = ["jepsen.log", "results.edn"].map(|name| head(file(folder, name)));
         let test = Test::of(&log);
         let stated = [test.option("workload"), test.flag("-w")];
         let stated = stated.iter().find_map(|words| match words[..] {
@@ -75,14 +76,17 @@ impl Description {
         let real = folder.canonicalize().unwrap_or_default();
         let folders = real.iter().rev().take(2).filter_map(|name| name.to_str());
         let hints = test.option("name").into_iter().chain(folders);
-        let words = hints.flat_map(|name| name.split(' '));
-        let hinted = || words.filter_map(workload_named).next();
+        let words = Vec::from_iter(hints.flat_map(|name| name.split(' ')));
+        let hinted = || words.iter().copied().find_map(workload_named);
         description.workload = stated.map_or_else(hinted, workload_named);
         if description.workload.is_none() {
-            description.read_results(&results);
+            description.read_results(&results, store);
         }
         if description.workload.is_none() && description.model.is_none() {
-            description.model = stated.and_then(model_named);
+            description.model = match stated {
+                Some(name) => model_named(name),
+                None => words.into_iter().find_map(model_named),
+            };
         }
         description.is_independent =
             folder.join("independent").is_dir() || has_keys(&results, &[":results", ":failures"]);
@@ -95,11 +99,16 @@ impl Description {
     }
 
     /// Each of Jepsen's checkers has keys of its own in its result.
-    fn read_results(&mut self, results: &str) {
+    fn read_results(&mut self, results: &str, store: &Store) {
         let has = |keys: &[&str]| has_keys(results, keys);
         let is_from_knossos = has(&[":configs"]) || has(&[":final-paths"]);
         if has(&[":worst-stale"]) {
-            self.workload = Some(Workload::SetFull);
+            // Maelstrom gives its broadcasts to the same checker.
+            let history = head(Some(store.history.clone()));
+            self.workload = Some(match history.contains(":broadcast") {
+                true => Workload::Broadcast,
+                false => Workload::SetFull,
+            });
         } else if has(&[":duplicated-count", ":range"]) {
             self.workload = Some(Workload::UniqueIds);
         } else if has(&[":read-count", ":error-count", ":first-error"]) {
@@ -176,9 +185,9 @@ fn has_keys(results: &str, keys: &[&str]) -> bool {
 }
 
 /// Empty if there is no such text: the flags can still say everything.
-fn head(folder: &Path, name: &str) -> String {
+fn head(path: Option<PathBuf>) -> String {
     let mut bytes = Vec::new();
-    if let Some(path) = file(folder, name)
+    if let Some(path) = path
         && let Ok(text) = File::open(path).and_then(decode)
     {
         let _ = text.take(HEAD_BYTES).read_to_end(&mut bytes);
