@@ -98,6 +98,8 @@ fn a_damaged_event_is_an_error_wherever_it_stands() {
         "x\t:ok\t:read\t1",
         "1:ok :read 1",
         "1 :o",
+        "1 ok read 1",
+        "1\t:ok\t:read\t1 2]",
     ];
     for damaged in damages {
         let files = [
@@ -222,4 +224,47 @@ fn an_anomaly_that_an_unknown_value_may_explain_is_no_finding() {
         .exited(3)
         .json();
     assert!(result["reason"].as_str().unwrap().contains("does not say"));
+}
+
+#[test]
+fn a_swap_that_names_only_the_version_it_made_is_decided() {
+    let write = "0 :invoke :write [nil 3], 0 :ok :write [1 3]";
+    let swap = |version: u8, old: u8| {
+        format!("0 :invoke :cas [nil [{old} 4]], 0 :ok :cas [{version} [{old} 4]]")
+    };
+    let (unknown_swap, unknown_write) = ("1 :invoke :cas [nil [3 4]]", "2 :invoke :write [nil 5]");
+    let [missing, old, new, later] = ["nil nil", "1 3", "2 4", "9 4"]
+        .map(|it| format!("0 :invoke :read nil, 0 :ok :read [{it}]"));
+    let cases: [(&[&str], i32); 9] = [
+        (&[&missing, write, &swap(2, 3), &new], 0),
+        (&[write, &swap(9, 3), &later], 0),
+        (&[write, unknown_swap, &old, &new], 0),
+        (&[write, unknown_write, &swap(3, 5)], 0),
+        (&[write, &missing], 1),
+        (&[write, &swap(2, 3), &old], 1),
+        (&[write, &swap(2, 5)], 1),
+        (&[write, &swap(2, 3), &swap(3, 3)], 1),
+        (&[write, unknown_swap, &swap(2, 3), &old], 1),
+    ];
+    for (lines, code) in cases {
+        check(events(lines), REGISTER).exited(code);
+    }
+}
+
+#[test]
+fn a_value_that_the_system_reshapes_raises_no_false_alarm() {
+    let read = |value| format!("0 :invoke :read nil, 0 :ok :read {value}");
+    let write = "0 :invoke :write 3, 0 :ok :write {:v 3 :at 1}";
+    let next = "0 :invoke :write 4, 0 :ok :write {:v 4 :at 2}";
+    let (first, second) = (read("{:v 3 :at 1}"), read("{:v 4 :at 2}"));
+    let cases: [(&[&str], i32); 5] = [
+        (&[write, &first], 0),
+        (&[write, &read("3")], 0),
+        (&[write, next, &first], 1),
+        (&[write, &first, &second], 1),
+        (&[write, &first, "1 :invoke :write 4", &second], 3),
+    ];
+    for (lines, code) in cases {
+        check(events(lines), REGISTER).exited(code);
+    }
 }

@@ -5,6 +5,7 @@ use std::mem::discriminant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::versions;
 use crate::{Nanos, OpType, Operation, Outcome, Value};
 
 /// Each way of leaving parts out costs a pass over the values. Real histories have one or two.
@@ -17,8 +18,11 @@ pub struct Completions {
     /// Whether an acknowledgement has filled in a part, and whether one has left it `nil`.
     are_filled: bool,
     are_kept: bool,
-    /// Keys on which a `cas` has a version beside its `[old new]`.
-    versioned: FxHashSet<Value>,
+    /// Whether an acknowledgement has added a version, and whether one has given another value.
+    are_versioned: bool,
+    are_replaced: bool,
+    /// Maps that acknowledged a write, by `op_id`. Each is its value or only the server's reply.
+    replies: FxHashMap<u64, Value>,
 }
 
 impl Completions {
@@ -42,28 +46,41 @@ impl Completions {
             OpType::Cas => answer.as_list().is_some_and(|pair| pair.len() == 2),
             _ => false,
         };
-        if op.op_type == OpType::Cas
-            && fills
-            && let Some([Value::Null, Value::List(_)]) = op.input.as_list()
-            && let Some([Value::Int(_), _]) = answer.as_list()
-        {
-            self.versioned.insert(op.key.clone());
-        }
+        self.are_versioned |= fills && versions::is_added(&op.input, &answer);
         if fills || replaces {
             self.are_filled |= fills;
+            self.are_replaced |= !fills;
             op.input = answer;
+        } else if op.op_type == OpType::Write && answer.as_map().is_some() {
+            self.replies.insert(op.op_id, answer);
         }
     }
 
     /// Gives each partial write of unknown outcome a value that was seen and that nothing else wrote.
     /// Returns the keys on which another choice might have explained more.
     pub fn finish(mut self, ops: &mut [Operation]) -> Vec<Value> {
-        let partial = std::mem::take(&mut self.partial);
+        self.take_replies_that_were_read(ops);
+        let swaps = match self.are_versioned {
+            true => versions::spell_out_swaps(ops),
+            false => Vec::new(),
+        };
+        versions::fill_in_found(ops, &swaps);
+        let mut partial = std::mem::take(&mut self.partial);
+        let unknown = |position: &usize| ops[*position].outcome == Outcome::Unknown;
+        let unknown_swaps = Vec::from_iter(swaps.into_iter().filter(unknown));
+        partial.extend(&unknown_swaps);
+        partial.sort_unstable();
+        partial.dedup();
         let has_kept = |op: &Operation| op.is_ok() && written(op).is_some_and(has_hole);
         self.are_kept = partial.iter().any(|&position| has_kept(&ops[position]));
+        if self.are_filled && !self.are_kept {
+            // A client that reads a missing key in parts gets `[nil nil]`.
+            let reads = ops.iter_mut().filter(|op| op.op_type == OpType::Read);
+            (reads.filter(|op| is_blank(&op.output))).for_each(|op| op.output = Value::Null);
+        }
         let mut waiting: FxHashMap<(Value, Value), VecDeque<usize>> = FxHashMap::default();
         let mut shapes: Vec<Value> = Vec::new();
-        let mut doubtful = std::mem::take(&mut self.versioned);
+        let mut doubtful = FxHashSet::default();
         for position in partial {
             let op = &ops[position];
             let Some(pattern) = written(op).filter(|it| self.is_pattern(op, it)) else {
@@ -84,7 +101,29 @@ impl Completions {
         if !waiting.is_empty() {
             doubtful.extend(assign(ops, &shapes, waiting));
         }
+        versions::fill_in_found(ops, &unknown_swaps);
+        // Nothing says what a reshaped write that timed out wrote, or what such a swap found.
+        let unexplained =
+            (self.are_replaced || !unknown_swaps.is_empty()).then(|| unexplained(ops));
+        doubtful.extend(unexplained.into_iter().flatten());
         doubtful.into_iter().collect()
+    }
+
+    fn take_replies_that_were_read(&mut self, ops: &mut [Operation]) {
+        if self.replies.is_empty() {
+            return;
+        }
+        let sightings = ops.iter().filter_map(seen);
+        let read = FxHashSet::from_iter(sightings.filter(|it| it.as_map().is_some()));
+        if !self.replies.values().any(|reply| read.contains(reply)) {
+            return;
+        }
+        self.are_replaced = true;
+        for op in ops {
+            if let Some(reply) = self.replies.remove(&op.op_id) {
+                op.input = reply;
+            }
+        }
     }
 
     /// Whether the `nil`s in what an operation writes are parts left out, and not the value itself.
@@ -148,6 +187,18 @@ fn assign(
     doubtful
 }
 
+/// The keys that have both a write of unknown outcome and a value that nothing is known to have written.
+fn unexplained(ops: &[Operation]) -> Vec<Value> {
+    let possible = || ops.iter().filter(|op| op.outcome != Outcome::Fail);
+    let writes = || possible().filter_map(|op| Some((op, written(op)?)));
+    let values = FxHashSet::from_iter(writes().map(|(op, value)| (&op.key, value)));
+    let unknown = writes().filter(|(op, _)| !op.is_ok());
+    let keys = FxHashSet::from_iter(unknown.map(|(op, _)| &op.key));
+    let sightings = possible().filter_map(|op| Some((&op.key, seen(op)?)));
+    let unwritten = sightings.filter(|it| keys.contains(it.0) && !values.contains(it));
+    unwritten.map(|(key, _)| key.clone()).collect()
+}
+
 fn written(op: &Operation) -> Option<&Value> {
     match (op.op_type, op.input.as_list()) {
         (OpType::Write, _) => Some(&op.input),
@@ -170,6 +221,14 @@ fn has_hole(value: &Value) -> bool {
         Value::List(items) => items.iter().any(has_hole),
         Value::Map(pairs) => pairs.iter().any(|(_, item)| has_hole(item)),
         other => other.is_null(),
+    }
+}
+
+fn is_blank(value: &Value) -> bool {
+    match value {
+        Value::List(items) => !items.is_empty() && items.iter().all(Value::is_null),
+        Value::Map(pairs) => !pairs.is_empty() && pairs.iter().all(|(_, item)| item.is_null()),
+        _ => false,
     }
 }
 

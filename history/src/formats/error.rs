@@ -69,6 +69,8 @@ pub enum RecordError {
     CutInNil,
     #[error("the line ends before its value does")]
     CutInValue,
+    #[error("the value is followed by `{0}`, with no tab before it")]
+    AfterValue(String),
     /// What the scanner found wrong with a value.
     #[error("{0}")]
     Syntax(String),

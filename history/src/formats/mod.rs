@@ -24,6 +24,7 @@ mod source;
 mod tests;
 mod translate;
 mod usual;
+mod versions;
 mod write_edn;
 mod write_jsonl;
 

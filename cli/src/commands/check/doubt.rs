@@ -17,7 +17,7 @@ pub fn withdraw_doubtful(check: &mut Check, history: &History) {
     if anomalies.is_empty() {
         *check = Check::unknown(
             "no order was found, but the file does not say all that some writes wrote: \
-             their values have a `nil` that the system fills in",
+             the system completes their values, and their answers are missing",
         );
     }
 }

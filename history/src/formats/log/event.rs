@@ -3,7 +3,7 @@
 use super::line::{Split, first_word, has_type_between_tabs, integer};
 use crate::formats::error::RecordError;
 use crate::formats::event::{EventParts, Function, Phase};
-use crate::formats::scan::{Scanner, Stop};
+use crate::formats::scan::{Scanner, Stop, excerpt};
 use crate::{Outcome, Value};
 
 pub struct Printed {
@@ -35,11 +35,19 @@ pub fn parse<'a>(split: &Split<'a>, scanner: &mut Scanner<'a>) -> Result<Printed
     printed.parts.value = value(scanner, split.phase)?;
     let extra = scanner.rest().trim_ascii();
     let expects_error = !matches!(split.phase, Phase::Invoke | Phase::Complete(Outcome::Ok));
+    // Where tabs part the fields, this is no error but the rest of a damaged value.
+    let is_tabbed = split.rest.get(function.len()) == Some(&b'\t');
+    let value_end = rest[..scanner.at].trim_ascii_end().len();
+    let mut gap = rest[value_end..]
+        .iter()
+        .take_while(|it| it.is_ascii_whitespace());
+    let is_stuck_on = is_tabbed && !extra.is_empty() && !gap.any(|&byte| byte == b'\t');
     printed.ends_in_text = !extra.is_empty();
     printed.error = match extra {
         b"" if printed.parts.value.as_text() == Some("timed-out") => printed.parts.value.clone(),
         b"" => Value::Null,
         _ if !expects_error && Split::of(extra).is_some() => return Err(RecordError::SecondEvent),
+        _ if !expects_error && is_stuck_on => return Err(RecordError::AfterValue(excerpt(extra))),
         _ => String::from_utf8_lossy(extra)
             .trim_start_matches(':')
             .into(),

@@ -188,6 +188,8 @@ impl Log {
                 || resembles_event(message);
             if is_damaged {
                 return Err(damaged(message, line));
+            } else if let Some(process) = integer(first_word(message).0) {
+                self.gaps.lookalike(process, self.line);
             } else if contains(line, b"worker") && !contains(line, b"nemesis") {
                 self.gaps.stray(self.line);
             }
@@ -222,7 +224,8 @@ impl Log {
             }
             Context::Text => {
                 self.gaps.text(self.line);
-                let is_alike = resembles_event(raw) || is_cut_short;
+                let has_type = Phase::named(first_word(first_word(line).1).0).is_ok();
+                let is_alike = resembles_event(raw) || has_type || is_cut_short;
                 if let Some(process) = integer(first_word(line).0).filter(|_| is_alike) {
                     self.gaps.lookalike(process, self.line);
                 }
