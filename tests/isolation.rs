@@ -107,6 +107,7 @@ fn plume_s_text_has_sessions_aborts_and_a_first_value_of_zero_but_no_times() {
         ),
         // The initial state, written out, is no transaction that could have come later.
         ("w(1,1,1,1)\nr(1,0,1,2)\nw(1,0,9,3)\n", "causal", "invalid"),
+        ("w(1,5,0,1)\nw(1,0,0,2)\nr(1,0,0,3)\n", "causal", "valid"),
         // The lines of two transactions may alternate.
         (
             "r(1,0,1,1)\nr(1,0,2,2)\nw(1,1,1,1)\nw(1,2,2,2)\n",
@@ -131,6 +132,26 @@ fn plume_s_text_has_sessions_aborts_and_a_first_value_of_zero_but_no_times() {
     ] {
         assert_eq!(result(history, level), expected, "{level}: {history}");
     }
+}
+
+#[test]
+fn a_level_with_real_time_says_that_plume_s_text_has_none() {
+    let says_so = |flags: &str| {
+        let ended = check(
+            "w(1,5,0,1)\nr(1,0,1,2)\n",
+            &format!("--model rw-register{flags}"),
+        );
+        ended.exited(0).stderr.contains("has no times")
+    };
+    assert!(says_so("") && !says_so(" --isolation strong-session-serializable"));
+}
+
+#[test]
+fn other_checkers_see_the_inputs_of_transactions() {
+    let history = r#"{"op_type":"txn","outcome":"ok","input":[["append",1,1]],"output":[["append",1,1]]}"#;
+    let query = "never=SELECT/**/op_id/**/FROM/**/ops/**/WHERE/**/input->>'$[0][0]'='append'";
+    let flags = format!("--model list-append --checker invariant --option name=x --option {query}");
+    check(history, &flags).exited(1);
 }
 
 #[test]
@@ -178,7 +199,7 @@ fn plume_s_text_keeps_its_verdicts_as_json_lines() {
 #[test]
 fn a_transaction_that_was_sent_twice_or_is_malformed_is_seen_as_it_was_written() {
     let line = |id: u32, steps: &str, more: &str| {
-        format!(r#"{{"op_id":{id},"op_type":"txn","input":{steps},"output":{steps}{more}}}"#) + "\n"
+        format!(r#"{{"op_id":{id},"op_type":"txn","outcome":"ok","input":{steps},"output":{steps}{more}}}"#) + "\n"
     };
     let (append, again) = (r#"[["append","x",1]]"#, r#","idempotency_key":"a""#);
     let read = line(2, r#"[["r","x",[1]]]"#, "");

@@ -15,7 +15,7 @@ use crate::wording::{times, value as show, value_showing};
 use crate::{Anomaly, Edge};
 
 /// A longer cycle is told in `cycle` alone.
-pub const TRANSACTIONS_TOLD: usize = 12;
+const TRANSACTIONS_TOLD: usize = 12;
 
 /// Such as `appended 2 to key "x"`. A long list is cut, but not where it has one of `focus`.
 pub fn told(txns: &Transactions<'_>, step: &Step, focus: &[Value]) -> String {

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::explain::{TRANSACTIONS_TOLD, told};
+use super::explain::told;
 use super::graph::{Kind, Link};
 use super::level::{Base, Level, Order};
 use super::sub_history::SubHistory;
@@ -17,6 +17,10 @@ pub const G_CURSOR: &str = "G-cursor";
 pub const NON_MONOTONIC_READ: &str = "non-monotonic-read";
 pub const FRACTURED_READ: &str = "fractured-read";
 pub const CAUSALITY_VIOLATION: &str = "causality-violation";
+
+/// The rest of a longer witness is only named.
+const MEMBERS_TOLD: usize = 24;
+const STEPS_TOLD: usize = 12;
 
 pub fn anomaly(witness: &Witness<'_>, asked: Level, budget: &Budget) -> Anomaly {
     let Witness { level, history } = witness;
@@ -48,11 +52,12 @@ pub fn anomaly(witness: &Witness<'_>, asked: Level, budget: &Budget) -> Anomaly 
         ),
         Base::Serial => (NO_VALID_ORDER, "each read returns the latest write"),
     };
-    let mut facts = Vec::from_iter((0..history.len()).filter_map(|txn| deeds(history, txn)));
-    facts.extend(orders(history, level.order));
-    let untold = facts.len().saturating_sub(2 * TRANSACTIONS_TOLD);
-    facts.truncate(2 * TRANSACTIONS_TOLD);
-    facts.extend((untold > 0).then(|| format!("and {untold} more")));
+    let told = (0..history.len()).take(MEMBERS_TOLD);
+    let mut facts = Vec::from_iter(told.filter_map(|txn| deeds(history, txn)));
+    match history.members.len().saturating_sub(MEMBERS_TOLD) {
+        0 => facts.extend(orders(history, level.order)),
+        untold => facts.push(format!("and {untold} more")),
+    }
     let mut explanation = format!(
         "These {} transactions have no order in which {rule}: {}.",
         history.len(),
@@ -105,7 +110,7 @@ fn deeds(history: &SubHistory<'_>, txn: u32) -> Option<String> {
             is_shared(step)
         }
     };
-    let shown = steps(history, txn).filter(matters).take(TRANSACTIONS_TOLD);
+    let shown = steps(history, txn).filter(matters).take(STEPS_TOLD);
     let deeds = Vec::from_iter(shown.map(|step| told(history.txns, &step, &[])));
     (!deeds.is_empty()).then(|| format!("op {} {}", history.op(txn).op_id, deeds.join(", ")))
 }
@@ -118,7 +123,6 @@ fn orders(history: &SubHistory<'_>, order: Order) -> Vec<String> {
         facts.push(in_session(history, pair[0], pair[1]));
     }
     let ops = Vec::from_iter((0..history.len()).map(|txn| history.op(txn)));
-    let ops = &ops[..ops.len().min(TRANSACTIONS_TOLD)];
     for a in ops.iter().filter(|_| order == Order::Realtime) {
         let later = || ops.iter().filter(|b| a.precedes(b));
         for b in later().filter(|b| !later().any(|between| between.precedes(b))) {

@@ -1,6 +1,6 @@
 //! The orders among transactions that do not come from their data: of processes, and of real time.
 
-use refute_history::{NEVER, Nanos, Operation, Outcome};
+use refute_history::{NEVER, Operation, Outcome};
 use rustc_hash::FxHashMap;
 
 use super::level::Order;
@@ -52,7 +52,7 @@ pub fn link_in_real_time<'a>(
     mut hub: u32,
     mut link: impl FnMut(u32, u32),
 ) -> u32 {
-    let (mut begun, mut ended): (Vec<(Nanos, u32)>, Vec<(Nanos, u32)>) = Default::default();
+    let (mut begun, mut ended) = (Vec::new(), Vec::new());
     for (txn, op) in txns {
         begun.push((op.earliest(), txn));
         ended.extend((op.latest() != NEVER).then(|| (op.latest(), txn)));

@@ -63,6 +63,8 @@ struct Builder<'a> {
     /// Absent where the part is the whole, which keeps all its numbers.
     keys: Option<FxHashMap<u32, u32>>,
     shared_candidates: FxHashMap<(u32, Symbol), u32>,
+    /// By key of the history, the members whose writes hide older ones from the reads after them.
+    ok_writers: FxHashMap<u32, Vec<u32>>,
     /// By key: where in the whole list each kept appender is, and how much of that was looked at.
     kept_appends: Vec<(Vec<u32>, u32)>,
 }
@@ -87,8 +89,20 @@ impl<'a> Builder<'a> {
         members: Vec<u32>,
         keys: Option<FxHashMap<u32, u32>>,
     ) -> Builder<'a> {
+        let (txns, mut ok_writers) = (traced.txns, FxHashMap::<_, Vec<_>>::default());
+        if keys.is_some() && level.base >= Base::Atomic && !traced.versions.writers.is_empty() {
+            let ok = members
+                .iter()
+                .filter(|txn| txns.outcomes[**txn as usize] == Outcome::Ok);
+            for write in ok
+                .flat_map(|txn| txns.steps_in(*txn))
+                .filter(|step| !step.is_read)
+            {
+                ok_writers.entry(write.key).or_default().push(write.txn);
+            }
+        }
         let part = SubHistory {
-            txns: traced.txns,
+            txns,
             members,
             key_count: 0,
             reads: Groups::default(),
@@ -103,6 +117,7 @@ impl<'a> Builder<'a> {
             part,
             keys,
             shared_candidates: FxHashMap::default(),
+            ok_writers,
             kept_appends: Vec::new(),
         }
     }
@@ -221,16 +236,8 @@ impl<'a> Builder<'a> {
     fn cannot_be_source(&self, read: &Step) -> impl Fn(&u32) -> bool {
         let (txns, level, reader) = (self.traced.txns, self.level, read.txn);
         let precedes = move |a, b| txns.sessions.precedes(txns.ops, level.order, a, b);
-        let is_seen = |txn: &u32| {
-            precedes(*txn, reader)
-                && txns.ops[*txn as usize].is_ok()
-                && (txns.steps_in(*txn)).any(|step| !step.is_read && step.key == read.key)
-        };
-        let members = self.part.members.iter().copied();
-        let seen: Vec<u32> = match level.base >= Base::Atomic {
-            true => members.filter(is_seen).collect(),
-            false => Vec::new(),
-        };
+        let writers = self.ok_writers.get(&read.key).into_iter().flatten();
+        let seen = Vec::from_iter(writers.copied().filter(|txn| precedes(*txn, reader)));
         move |writer| {
             precedes(reader, *writer) || seen.iter().rev().any(|later| precedes(*writer, *later))
         }

@@ -12,10 +12,13 @@ use crate::Budget;
 const MIN_CONFLICTS: u64 = 2_000;
 const MAX_UNDECIDED: usize = 40;
 
+/// A witness that could not be shrunk below this is too long to read, whatever is done to it.
+const MAX_REFINED: usize = 1_000;
+
 pub struct Witness<'a> {
     /// The weakest level that it breaks.
     pub level: Level,
-    /// It has no transaction and no read that it could do without.
+    /// Unless a limit was reached, it has no transaction and no read that it could do without.
     pub history: SubHistory<'a>,
 }
 
@@ -44,6 +47,10 @@ pub fn find<'a>(
     };
     let members = shrinker.surroundings(history, near);
     let members = shrinker.shrink(members, |shrinker, members| shrinker.breaks(members, &[]));
+    if members.len() > MAX_REFINED || budget.is_expired() {
+        let history = traced.part(level, members, &[]);
+        return Witness { level, history };
+    }
     let mut weaker = Vec::from_iter(LevelName::ALL.iter().map(|name| name.level()));
     weaker.retain(|weaker| level.implies(*weaker) && weaker.base > Base::Uncommitted);
     weaker.sort_unstable_by_key(|level| (level.order, level.base));
@@ -122,7 +129,9 @@ impl Shrinker<'_> {
             }
             let members = order.iter().filter(|txn| is_in[**txn as usize]);
             let members = Vec::from_iter(members.map(|txn| history.members[*txn as usize]));
-            if members.len() == order.len() || self.breaks(&members, &[]) {
+            if members.len() == order.len()
+                || (!self.budget.is_expired() && self.breaks(&members, &[]))
+            {
                 return members;
             }
             radius = 4 * radius + 4;

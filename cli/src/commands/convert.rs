@@ -45,7 +45,13 @@ enum Format {
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         let options = input::options(self.model, self.independent);
-        let mut history = input::read_as(self.workload, &self.file, &options, &Budget::default())?;
+        let mut history = input::read_as(
+            self.workload,
+            &self.file,
+            input::WHOLE,
+            &options,
+            &Budget::default(),
+        )?;
         if history.set_aside > 0 {
             output.note(format_args!(
                 "note: records from no client, such as the nemesis's, are left out: {}",

@@ -5,7 +5,7 @@
 
 use std::io::Read;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::blocks::Cutter;
 use super::error::Limit;
@@ -68,8 +68,17 @@ struct Reader {
     /// The position of each transaction. It is filled only once their numbers have stopped rising.
     positions: FxHashMap<u64, usize>,
     greatest_id: Option<u64>,
+    sessions: FxHashSet<i64>,
     /// By position, the steps that came after a line of another transaction.
     later_steps: FxHashMap<usize, Vec<PackedStep>>,
+}
+
+impl History {
+    /// Whether it is from a format that orders only the transactions of each session.
+    #[doc(hidden)]
+    pub fn has_only_sessions(&self) -> bool {
+        self.timeline == Timeline::Lines && !self.has_events
+    }
 }
 
 /// The history is packed.
@@ -94,6 +103,7 @@ pub fn read(
         steps: Vec::new(),
         positions: FxHashMap::default(),
         greatest_id: None,
+        sessions: FxHashSet::default(),
         later_steps: FxHashMap::default(),
     };
     let mut cutter = Cutter::new(text);
@@ -258,13 +268,18 @@ impl Reader {
     }
 
     fn end_transaction(&mut self) -> Result<(), LineError> {
-        // Some tools write the initial state out, as a transaction that sets every key to zero.
-        if self
-            .steps
-            .iter()
-            .all(|step| !step.is_read && step.value.is_null())
+        if self.steps.is_empty() {
+            return Ok(());
+        }
+        // Some tools write the initial state out, as a session that begins by setting keys to zero.
+        let is_first = self.current.1 != ABORTED && self.sessions.insert(self.current.0);
+        if is_first
+            && self
+                .steps
+                .iter()
+                .all(|step| !step.is_read && step.value.is_null())
         {
-            self.history.set_aside += u64::from(!self.steps.is_empty());
+            self.history.set_aside += 1;
             self.steps.clear();
             return Ok(());
         }

@@ -51,6 +51,9 @@ impl<'a> Verifier<'a> {
         let broken = anomaly.detail["level"].as_str().and_then(LevelName::named);
         let holds = match broken.map(LevelName::level) {
             Some(level) if !self.level.implies(level) => Ok(false),
+            Some(_) if anomaly.witness.len() > orders::MAX_MEMBERS => {
+                return Verification::Unverified;
+            }
             Some(level) => {
                 let closed = self.closed(&anomaly.witness, level);
                 let is_possible = orders::is_possible(&closed, level.base, self.budget);

@@ -10,7 +10,7 @@ use crate::Budget;
 /// Past this the answer is left open. It takes some ten seconds.
 const MAX_WORK: usize = 4_000_000_000;
 /// Each open case holds a table that is square in the transactions, and a frame of the stack.
-const MAX_MEMBERS: usize = 1_000;
+pub const MAX_MEMBERS: usize = 1_000;
 const MAX_DEPTH: usize = 200;
 
 /// That one event comes before another. A member's start is twice its number, and its commit next.
@@ -77,8 +77,7 @@ pub fn is_possible(members: &[Member], base: Base, budget: &Budget) -> Option<bo
         work: 0,
         budget,
     };
-    (members.len() <= MAX_MEMBERS)
-        .then(|| cases.try_writers(members.iter().map(reads).collect(), 0))?
+    cases.try_writers(members.iter().map(reads).collect(), 0)
 }
 
 impl Cases<'_> {

@@ -148,6 +148,19 @@ impl Choice {
         })
     }
 
+    pub fn checks_isolation(&self) -> bool {
+        self.entry()
+            .is_ok_and(|entry| entry.name == CheckerName::Isolation.name())
+    }
+
+    /// Whether transactions are held to a level that has real-time order.
+    pub fn heeds_real_time(&self) -> bool {
+        let option = self.options.iter().find_map(|it| it.strip_prefix("level="));
+        let level = self.isolation.as_deref().or(option);
+        self.checks_isolation()
+            && level.is_none_or(|it| it.starts_with("str") && !it.contains("session"))
+    }
+
     fn entry(&self) -> Result<&'static Entry, Failure> {
         let model = self.model()?;
         let own = self.workload.map(|workload| checker_of(workload).0);

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::Path;
 
 use refute_checker::Budget;
-use refute_history::formats::{self, History, ReadOptions};
+use refute_history::formats::{self, History, ReadError, ReadOptions};
 use refute_history::text::harmless;
 use refute_history::{Model, Workload};
 
@@ -33,24 +33,36 @@ pub fn is_folder(path: &Path) -> bool {
     path != STANDARD_INPUT && path.is_dir()
 }
 
-/// Like [`read`], with the operations of `workload` turned into those of its model.
+/// `formats::read`, or `formats::read_packed`.
+pub type Reader = for<'a> fn(Box<dyn Read + 'a>, &ReadOptions) -> Result<History, ReadError>;
+
+pub const WHOLE: Reader = |source, options| formats::read(source, options);
+pub const PACKED: Reader = |source, options| formats::read_packed(source, options);
+
+/// Reads a history, with the operations of `workload` turned into those of its model.
 pub fn read_as(
     workload: Option<Workload>,
     path: &Path,
+    reader: Reader,
     options: &ReadOptions,
     budget: &Budget,
 ) -> Result<History, Failure> {
     let Some(workload) = workload else {
-        return read(path, options, budget);
+        return read(path, reader, options, budget);
     };
-    let mut history = read(path, &workload.read_options(*options), budget)?;
+    let mut history = read(path, reader, &workload.read_options(*options), budget)?;
     let translated = workload.translate(&mut history);
     translated.map_err(|error| broken(path, error.line, &error.cause))?;
     Ok(history)
 }
 
 /// Stops early, with an error, once the budget has expired.
-pub fn read(path: &Path, options: &ReadOptions, budget: &Budget) -> Result<History, Failure> {
+fn read(
+    path: &Path,
+    reader: Reader,
+    options: &ReadOptions,
+    budget: &Budget,
+) -> Result<History, Failure> {
     let unreadable = |error: io::Error| {
         Failure::bad_input(
             "unreadable-file",
@@ -62,11 +74,7 @@ pub fn read(path: &Path, options: &ReadOptions, budget: &Budget) -> Result<Histo
         false if path.is_dir() => return Err(unreadable(io::ErrorKind::IsADirectory.into())),
         false => Box::new(File::open(path).map_err(unreadable)?),
     };
-    let read = match options.is_for_checking {
-        true => formats::read_packed,
-        false => formats::read,
-    };
-    read(Budgeted { source, budget }, options).map_err(|error| Failure {
+    reader(Box::new(Budgeted { source, budget }), options).map_err(|error| Failure {
         // In a file, so long a record is a bracket left open. A pipe may simply never end.
         exit: match error.is_limit() && !path.is_file() {
             true => Exit::Inconclusive,

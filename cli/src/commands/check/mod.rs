@@ -185,13 +185,21 @@ impl Session<'_> {
         *history = History::default();
         let budget = Budget::new(usize::MAX, self.threads);
         let job = self.watch.begin(input::name(path), &budget);
-        let read = input::read_as(choice.workload, path, &options, &budget);
+        // Only that checker can do with packed steps, and a page draws them all.
+        let reader = match choice.checks_isolation() && page.is_none() {
+            true => input::PACKED,
+            false => input::WHOLE,
+        };
+        let read = input::read_as(choice.workload, path, reader, &options, &budget);
         let read = read.map(|read| *history = read);
         if checker.measures_time(model) {
             history.use_clock();
         }
-        if page.is_some() {
-            history.unpack();
+        if history.has_only_sessions() && choice.heeds_real_time() {
+            let name = input::name(path);
+            output.note(format_args!(
+                "note: {name} has no times, so real-time order is not checked"
+            ));
         }
         let mut canary = None;
         let mut check = match read {
