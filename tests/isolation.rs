@@ -148,7 +148,8 @@ fn a_level_with_real_time_says_that_plume_s_text_has_none() {
 
 #[test]
 fn other_checkers_see_the_inputs_of_transactions() {
-    let history = r#"{"op_type":"txn","outcome":"ok","input":[["append",1,1]],"output":[["append",1,1]]}"#;
+    let history =
+        r#"{"op_type":"txn","outcome":"ok","input":[["append",1,1]],"output":[["append",1,1]]}"#;
     let query = "never=SELECT/**/op_id/**/FROM/**/ops/**/WHERE/**/input->>'$[0][0]'='append'";
     let flags = format!("--model list-append --checker invariant --option name=x --option {query}");
     check(history, &flags).exited(1);
@@ -199,7 +200,9 @@ fn plume_s_text_keeps_its_verdicts_as_json_lines() {
 #[test]
 fn a_transaction_that_was_sent_twice_or_is_malformed_is_seen_as_it_was_written() {
     let line = |id: u32, steps: &str, more: &str| {
-        format!(r#"{{"op_id":{id},"op_type":"txn","outcome":"ok","input":{steps},"output":{steps}{more}}}"#) + "\n"
+        format!(
+            r#"{{"op_id":{id},"op_type":"txn","outcome":"ok","input":{steps},"output":{steps}{more}}}"#
+        ) + "\n"
     };
     let (append, again) = (r#"[["append","x",1]]"#, r#","idempotency_key":"a""#);
     let read = line(2, r#"[["r","x",[1]]]"#, "");

@@ -37,13 +37,12 @@ fn an_element_that_was_seen_must_stay() {
 }
 
 #[test]
-fn a_last_read_that_adds_follow_may_lag_behind_others_but_not_behind_itself() {
-    let ending = |process| {
-        let reads = [read(json!([1, 2]), 5), read(json!([1]), 9).by(process)];
-        set(reads.into_iter().chain([add(3, 20)]))
-    };
-    assert_eq!(ending(0), "lost");
-    assert!(ending(1).contains("no final read"));
+fn a_last_read_that_adds_follow_may_lag_only_behind_another_node() {
+    let ending = |seen: Operation, gone: Operation| set([seen, gone.by(1), add(3, 20)]);
+    let (seen, gone) = (|| read(json!([1, 2]), 5), || read(json!([1]), 9));
+    assert_eq!(ending(seen(), gone()), "lost");
+    assert_eq!(ending(seen().on("n1"), gone().on("n1")), "lost");
+    assert!(ending(seen().on("n1"), gone().on("n2")).contains("no final read"));
 }
 
 #[test]
@@ -53,6 +52,8 @@ fn each_processs_last_final_read_counts_if_it_is_marked() {
     assert_eq!(set([none(5).by(1).last(), one(9).by(1).last()]), "valid");
     assert_eq!(set([none(5).by(1), one(9).by(2)]), "valid");
     assert_eq!(set([one(5).on("n1"), none(9).on("n2")]), "lost");
+    assert_eq!(set([none(5).on("n1"), one(9).on("n2")]), "lost");
+    assert_eq!(set([none(5).on("n1"), one(9).on("n1")]), "valid");
     let count = |value: i64, at| read(json!(value), at).last();
     let counter = |process| {
         let ops = [add(1, 0), count(0, 5).by(1), count(1, 9).by(process)];

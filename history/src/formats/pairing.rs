@@ -67,9 +67,9 @@ impl Pairing {
     ) -> Result<(), RecordError> {
         let op_type = op_type(&event, options)?;
         self.invocations += 1;
-        if let Some([_, second]) = event.value.as_list() {
+        if let Some([first, second]) = event.value.as_list() {
             self.pairs += 1;
-            if op_type == OpType::Read && second.is_null() {
+            if op_type == OpType::Read && second.is_null() && !first.is_null() {
                 self.first_tuple_read.get_or_insert(event.line);
             }
         }

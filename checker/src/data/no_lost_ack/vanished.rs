@@ -45,13 +45,15 @@ impl<'a> Elements<'a, '_> {
         let (set, finals) = (self.set, self.set.final_reads(OpType::Read));
         let binding = match set.marks_finals {
             true => Object::last_per_observer(finals),
-            // Nothing says that the nodes had time to catch up, so only the very last read counts.
+            // Nothing says that the nodes had time to catch up, so only the very last read counts,
+            // and the last of each node that has a name.
             false => {
                 let last = set.ok(OpType::Read).last();
                 if let Some(last) = last.filter(|_| finals.is_empty()) {
-                    return self.judge_own_reads(last, allowance, findings);
+                    return self.judge_earlier_reads(last, allowance, findings);
                 }
-                Vec::from_iter(last)
+                let named = finals.into_iter().filter(|read| read.node_seen.is_some());
+                Vec::from_iter(Object::closing(named.collect()).into_iter().chain(last))
             }
         };
         for read in binding {
@@ -67,8 +69,8 @@ impl<'a> Elements<'a, '_> {
         Ok(())
     }
 
-    /// Adds follow the last read, which may lag behind others, but not behind its own node.
-    fn judge_own_reads(
+    /// Adds follow the last read, which may lag behind them, and behind other nodes if reads name theirs.
+    fn judge_earlier_reads(
         &mut self,
         last: &'a Operation,
         allowance: Nanos,
@@ -80,7 +82,7 @@ impl<'a> Elements<'a, '_> {
             .filter(|read| !read.precedes(last));
         let held = self.held_by(&Vec::from_iter(overlapping))?;
         let own = self.set.ok(OpType::Read);
-        let own = own.filter(|read| Object::observer(read) == Object::observer(last));
+        let own = own.filter(|read| read.node_seen == last.node_seen);
         for seen in own.filter(|read| is_due(read, allowance, last)) {
             let places = items(seen)?.iter().filter_map(|item| self.adds.place(item));
             for place in places.filter(|&place| !held[place]) {

@@ -72,8 +72,12 @@ fn lost(witness: Witness<'_>, options: &NoLostAck, holds: impl Fn(&Operation) ->
         true => read.is_final && Witness::is_observers_last(read, &finals),
         false => {
             let mut reads = witness.possible(read, Read).filter(|op| op.is_ok());
-            let saw_it = is_seen && Witness::have_one_observer(proof, read);
-            reads.all(|other| other.invoke_ts <= read.invoke_ts) && (saw_it || !finals.is_empty())
+            let saw_it = is_seen && proof.node_seen == read.node_seen;
+            let is_very_last = reads.all(|other| other.invoke_ts <= read.invoke_ts);
+            let is_nodes_last = read.node_seen.is_some()
+                && finals.iter().any(|it| it.op_id == read.op_id)
+                && Witness::is_observers_last(read, &finals);
+            is_nodes_last || (is_very_last && (saw_it || !finals.is_empty()))
         }
     };
     require(is_last, "the read may only have lagged")
