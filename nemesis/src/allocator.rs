@@ -4,7 +4,6 @@
 #![allow(unsafe_code)]
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 /// What to print on standard output, and the code to exit with. Nothing allocates while it is locked.
@@ -25,34 +24,12 @@ pub fn limit_arenas(count: usize) {
     let _ = count;
 }
 
-static WANTS_HUGE_PAGES: AtomicBool = AtomicBool::new(false);
-
-/// A huge page is 2 MiB, so a smaller block would waste much of it.
-const HUGE_BLOCK_BYTES: usize = 4 << 20;
-const PAGE_BYTES: usize = 4096;
-
-/// Asks for huge pages for large blocks from now on. Filling small pages one fault at a time takes
-/// a fifth of the time to check a long history.
-pub fn use_huge_pages() {
-    WANTS_HUGE_PAGES.store(true, Relaxed);
-}
-
 pub struct Allocator;
 
 #[inline]
-fn checked(block: *mut u8, size: usize) -> *mut u8 {
+fn checked(block: *mut u8) -> *mut u8 {
     if block.is_null() {
         exit_if_prepared();
-    } else if size >= HUGE_BLOCK_BYTES && WANTS_HUGE_PAGES.load(Relaxed) {
-        let start = block.map_addr(|address| address & !(PAGE_BYTES - 1));
-        // SAFETY: the advice changes no contents, and the kernel refuses a range that it dislikes.
-        unsafe {
-            libc::madvise(
-                start.cast(),
-                size + (block.addr() - start.addr()),
-                libc::MADV_HUGEPAGE,
-            )
-        };
     }
     block
 }
@@ -80,19 +57,19 @@ unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are the ones that `System` needs.
-        checked(unsafe { System.alloc(layout) }, layout.size())
+        checked(unsafe { System.alloc(layout) })
     }
 
     #[inline]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: as above.
-        checked(unsafe { System.alloc_zeroed(layout) }, layout.size())
+        checked(unsafe { System.alloc_zeroed(layout) })
     }
 
     #[inline]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: as above, and the block came from `System`.
-        checked(unsafe { System.realloc(block, layout, size) }, size)
+        checked(unsafe { System.realloc(block, layout, size) })
     }
 
     #[inline]

@@ -20,22 +20,38 @@ const SURVEYED_FOR_WEAK_LEVELS: usize = 10_000;
 pub fn decide(txns: &Transactions<'_>, level: Level, is_long: bool, budget: &Budget) -> Check {
     let needs_graph = level.base == Base::Uncommitted
         || (txns.holds_lists && (level.base >= Base::Snapshot || level.order == Order::Realtime));
-    let proven = (is_long && !needs_graph).then(|| prove_without_graph(txns, level, budget));
-    let surveyed = proven
+    let decided = (is_long && !needs_graph).then(|| decide_without_graph(txns, level, budget));
+    let surveyed = decided
         .flatten()
         .map_or_else(|| survey(txns, level, is_long, budget), Ok);
     surveyed.unwrap_or_else(|undecided| Check::unknown(undecided.to_string()))
 }
 
 /// Most long histories are valid, and an order proves that sooner than the dependency graph is built.
-fn prove_without_graph(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Option<Check> {
+fn decide_without_graph(txns: &Transactions<'_>, level: Level, budget: &Budget) -> Option<Check> {
     let origins = Origins::new(txns);
-    let inference = trace(txns, &origins, true, false, budget).ok()?;
+    let mut inference = trace(txns, &origins, true, false, budget).ok()?;
     if inference.findings.rule_out(level) || doubt(&inference).is_some() {
         return None;
     }
-    let holds = proof::holds_readily(&inference.traced().whole(level), level, budget);
-    holds.then(|| result(&inference.committed, level, None, |_| &inference.findings))
+    let mut findings = std::mem::take(&mut inference.findings);
+    let (traced, committed) = (inference.traced(), &inference.committed);
+    let history = traced.whole(level);
+    if proof::holds_readily(&history, level, budget) {
+        return Some(result(committed, level, None, |_| &findings));
+    }
+    // The graph has names for the cycles of read committed, and for those of the levels above these.
+    let is_weak = (Base::Monotonic..Base::Snapshot).contains(&level.base);
+    if !is_weak || !proof::holds_readily(&history, Base::Committed.with(level.order), budget) {
+        return None;
+    }
+    let undecided = proof::prove(traced, &history, level, &mut findings, budget).err();
+    Some(result(
+        committed,
+        level,
+        undecided.map(|it| it.to_string()),
+        |_| &findings,
+    ))
 }
 
 fn survey(

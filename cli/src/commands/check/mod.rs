@@ -20,7 +20,7 @@ use refute_history::Nanos;
 use refute_history::formats::{History, ReadOptions};
 use refute_history::text::harmless;
 use refute_history::units::{Period, PeriodError};
-use refute_nemesis::allocator::{set_last_resort, use_huge_pages};
+use refute_nemesis::allocator::set_last_resort;
 use refute_plan::Bytes;
 use serde::Serialize;
 
@@ -101,7 +101,6 @@ impl Arguments {
         if self.choice.model().is_ok() || !self.files.iter().any(|path| input::is_folder(path)) {
             self.choice.build()?;
         }
-        use_huge_pages();
         let max_memory_bytes = self
             .max_memory
             .map_or_else(watch::half_of_memory, |size| size.0);
