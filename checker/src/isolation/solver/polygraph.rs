@@ -54,8 +54,19 @@ pub struct Polygraph<'a> {
     pub writers: Vec<u32>,
 }
 
-/// A read by its key, its writer and its reader.
-type KeyRead = (u32, u32, u32);
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct KeyRead {
+    key: u32,
+    writer: u32,
+    reader: u32,
+    /// The reader writes the key too.
+    updates: bool,
+}
+
+/// The readers of a version that go on to write its key.
+fn updaters(readers: &[KeyRead]) -> impl Iterator<Item = u32> {
+    readers.iter().filter(|it| it.updates).map(|it| it.reader)
+}
 
 impl<'a> Polygraph<'a> {
     /// An error has transactions that no order can reconcile.
@@ -115,12 +126,18 @@ impl<'a> Polygraph<'a> {
 
     fn add_chains(&mut self) -> Result<(), Vec<u32>> {
         let history = self.history;
-        let reads = (0..history.len()).flat_map(|txn| {
-            let reads = history.reads.of(txn).iter();
-            reads.filter_map(move |read| Some((read.key, history.writer(read)?, txn)))
+        let reads = (0..history.len()).flat_map(|reader| {
+            history.reads.of(reader).iter().filter_map(move |read| {
+                Some(KeyRead {
+                    key: read.key,
+                    writer: history.writer(read)?,
+                    reader,
+                    updates: history.wrote(reader, read.key),
+                })
+            })
         });
-        let reads = reads.filter(|(key, _, reader)| self.needs_latest(*reader, *key));
-        let mut reads = Groups::of_each(history.key_count, reads, |read| read.0);
+        let reads = Vec::from_iter(reads.filter(|read| self.needs_latest(read.reader, read.key)));
+        let mut reads = Groups::new(history.key_count, &reads, |read| read.key);
         let writers = history.writers();
         // By transaction, the last key on which it continued a chain.
         let mut continues = vec![u32::MAX; history.members.len()];
@@ -128,16 +145,14 @@ impl<'a> Polygraph<'a> {
             reads.of_mut(key).sort_unstable();
             let mut reads = reads.of(key).to_vec();
             reads.dedup();
-            for readers in reads.chunk_by(|a, b| a.1 == b.1) {
-                let Some(updater) = self.updater(readers) else {
+            for readers in reads.chunk_by(|a, b| a.writer == b.writer) {
+                let Some(updater) = updaters(readers).next() else {
                     continue;
                 };
-                let is_rival = |read: &KeyRead| read.2 != updater && history.wrote(read.2, key);
                 if std::mem::replace(&mut continues[updater as usize], key) == key
-                    || readers.iter().any(is_rival)
+                    || updaters(readers).count() > 1
                 {
-                    let updaters = readers.iter().map(|read| read.2);
-                    return Err(updaters.filter(|txn| history.wrote(*txn, key)).collect());
+                    return Err(updaters(readers).collect());
                 }
             }
             let heads = writers.of(key).iter().map(|(_, txn)| *txn);
@@ -156,34 +171,28 @@ impl<'a> Polygraph<'a> {
         Ok(())
     }
 
-    fn updater(&self, readers: &[KeyRead]) -> Option<u32> {
-        let mut updates = readers
-            .iter()
-            .filter(|(key, _, txn)| self.history.wrote(*txn, *key));
-        updates.next().map(|read| read.2)
-    }
-
     /// The chain from a version on, if it has a writer, and its end, if it has a writer or a reader.
     fn chain(&mut self, key: u32, head: u32, reads: &[KeyRead]) -> (Option<Chain>, Option<u32>) {
         let (first_writer, mut version) = (self.writers.len(), head);
         let last_readers = loop {
             self.writers.extend((version != INITIAL).then_some(version));
-            let readers = &reads[reads.partition_point(|read| read.1 < version)..];
-            let readers = &readers[..readers.partition_point(|read| read.1 == version)];
-            let Some(updater) = self.updater(readers) else {
+            let readers = &reads[reads.partition_point(|read| read.writer < version)..];
+            let readers = &readers[..readers.partition_point(|read| read.writer == version)];
+            let Some(updater) = updaters(readers).next() else {
                 break readers;
             };
-            for (.., reader) in readers.iter().filter(|read| read.2 != updater) {
-                self.edges.push((self.start(*reader), self.commit(updater)));
+            for read in readers.iter().filter(|read| !read.updates) {
+                self.edges
+                    .push((self.start(read.reader), self.commit(updater)));
             }
             version = updater;
         };
         let end = match last_readers {
             [] => (version != INITIAL).then(|| self.commit(version)),
-            [(.., reader)] => Some(self.start(*reader)),
+            [read] => Some(self.start(read.reader)),
             _ => {
-                for (.., reader) in last_readers {
-                    self.edges.push((self.start(*reader), self.nodes));
+                for read in last_readers {
+                    self.edges.push((self.start(read.reader), self.nodes));
                 }
                 self.nodes += 1;
                 Some(self.nodes - 1)
