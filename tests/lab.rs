@@ -244,7 +244,9 @@ fn a_dry_run_shows_the_timeline_and_starts_nothing() {
             2,
         ),
     );
-    let ended = sandbox.refute(&["run", "plan.yaml", "--dry-run"]).exited(0);
+    let ended = sandbox
+        .refute(&["run", "plan.yaml", "--dry-run", "--verbose"])
+        .exited(0);
     for shown in [
         "start n3: touch ",
         "at 100ms for 2s, partition",

@@ -246,7 +246,7 @@ fn a_leader_command_that_is_broken_is_quoted() {
         json!({"faults": [{"type": "pause", "target": "leader", "at": "100ms", "for": "200ms"}]});
     let mut plan = plan("safety", &[scenario(faults)]);
     plan["system"]["leader"] = "sh no-such-script".into();
-    let previewed = toy::sandbox(&plan).refute(&["run", "plan.yaml", "--dry-run"]);
+    let previewed = toy::sandbox(&plan).refute(&["run", "plan.yaml", "--dry-run", "--verbose"]);
     for shown in ["leader n1: sh no-such-script", "client: ", "same commands"] {
         assert!(previewed.stdout.contains(shown), "{}", previewed.stdout);
     }

@@ -20,6 +20,14 @@ pub struct Arguments {
     #[arg(long, global = true)]
     pub json: bool,
 
+    /// Print a result in at most 4 kB, with what to do next, and next to no progress
+    #[arg(long, global = true)]
+    pub summary: bool,
+
+    /// Print progress and notes as JSON lines on standard error
+    #[arg(long, global = true)]
+    pub events: bool,
+
     /// Export traces to this OTLP collector [env: OTEL_EXPORTER_OTLP_ENDPOINT]
     #[arg(long, global = true, value_name = "URL")]
     pub otlp_endpoint: Option<String>,
@@ -32,7 +40,7 @@ impl Arguments {
     /// Fails only for a program that asked for JSON. For a person, clap explains and exits.
     pub fn read() -> Result<Arguments, Failure> {
         Arguments::try_parse().map_err(|error| {
-            if !error.use_stderr() || !std::env::args_os().any(|word| word == "--json") {
+            if !error.use_stderr() || !(is_given("--json") || is_given("--events")) {
                 error.exit();
             }
             let text = error.to_string();
@@ -47,4 +55,9 @@ impl Arguments {
             )
         })
     }
+}
+
+/// Whether the command line has this flag, even if it cannot be parsed.
+pub fn is_given(flag: &str) -> bool {
+    std::env::args_os().any(|word| word == flag)
 }

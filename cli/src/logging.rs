@@ -1,9 +1,14 @@
 //! The log of a long-lived process, on standard error, and its traces.
 
+use tracing::{Event, Subscriber};
 use tracing_subscriber::EnvFilter;
+use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::fmt::writer::BoxMakeWriter;
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
 use tracing_subscriber::prelude::*;
+use tracing_subscriber::registry::LookupSpan;
 
+use crate::stderr::{self, Mode};
 use crate::{log_queue, telemetry};
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -50,6 +55,7 @@ impl LogArguments {
             .log_internal_errors(false)
             .with_writer(writer);
         let log = match self.log_format {
+            _ if stderr::mode() == Mode::Events => log.event_format(AsEvent).boxed(),
             Format::Text => log.boxed(),
             Format::Json => log
                 .json()
@@ -61,5 +67,29 @@ impl LogArguments {
             .with(log.with_filter(filter))
             .with(telemetry::layer(service))
             .try_init();
+    }
+}
+
+/// A line of the log, in the form of `--events`.
+struct AsEvent;
+
+impl<S, N> FormatEvent<S, N> for AsEvent
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut writer: Writer<'_>,
+        event: &Event<'_>,
+    ) -> std::fmt::Result {
+        let mut message = String::new();
+        context.format_fields(Writer::new(&mut message), event)?;
+        writeln!(
+            writer,
+            "{}",
+            stderr::log_event(*event.metadata().level(), message)
+        )
     }
 }

@@ -11,6 +11,7 @@ mod interruption;
 mod local;
 mod log_queue;
 mod logging;
+mod outlook;
 mod output;
 mod own_binary;
 mod plan_file;
@@ -19,9 +20,13 @@ mod remote;
 mod run_ending;
 mod search_progress;
 mod socket_path;
+mod spinner;
 mod stages;
 mod starter;
+mod stderr;
+mod summary;
 mod telemetry;
+mod trial_progress;
 
 use std::process::ExitCode;
 
@@ -38,9 +43,18 @@ fn main() -> ExitCode {
     }
     let arguments = match Arguments::read() {
         Ok(arguments) => arguments,
-        Err(failure) => return Output::new(true).fail(&failure).into(),
+        Err(failure) => {
+            stderr::configure(arguments::is_given("--events"), false);
+            return Output::new(arguments::is_given("--json"))
+                .fail(&failure)
+                .into();
+        }
     };
-    let output = Output::new(arguments.json);
+    stderr::configure(arguments.events, arguments.summary);
+    let output = Output {
+        summary: arguments.summary,
+        ..Output::new(arguments.json)
+    };
     let configured = telemetry::configure(arguments.otlp_endpoint, &output);
     let ended = configured.and_then(|()| arguments.command.run(&output));
     telemetry::flush();

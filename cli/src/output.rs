@@ -9,13 +9,18 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::exit::{Exit, Failure};
+use crate::outlook::Outlook;
+use crate::stderr::{self, Mode};
 
 /// A longer cell is shown whole, but widens only its own row.
 const MAX_COLUMN_CHARS: usize = 200;
 
 pub struct Output {
     pub json: bool,
+    pub summary: bool,
     pub colour: bool,
+    /// What the progress may say of the work in hand.
+    pub outlook: Outlook,
 }
 
 impl Output {
@@ -23,8 +28,15 @@ impl Output {
         let plain = std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty());
         Output {
             json,
+            summary: false,
             colour: !plain && std::io::stdout().is_terminal(),
+            outlook: Outlook::default(),
         }
+    }
+
+    #[must_use]
+    pub fn with_outlook(&self, outlook: Outlook) -> Output {
+        Output { outlook, ..*self }
     }
 
     /// `COLUMNS` outranks the terminal's own width, and gives a pipe one.
@@ -52,7 +64,7 @@ impl Output {
 
     /// Writes a line of progress or a warning to standard error.
     pub fn note(&self, text: impl Display) {
-        let _ = writeln!(std::io::stderr().lock(), "{text}");
+        stderr::note(text);
     }
 
     pub fn fail(&self, failure: &Failure) -> Exit {
@@ -64,6 +76,10 @@ impl Output {
         } = failure;
         if self.json {
             self.line(json!({"error": {"code": code, "message": message, "hint": hint}}));
+        } else if stderr::mode() == Mode::Events {
+            stderr::event(
+                &json!({"event": "error", "code": code, "message": message, "hint": hint}),
+            );
         } else if let Some(rendered) = &failure.rendered {
             self.note(rendered);
         } else {

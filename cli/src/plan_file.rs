@@ -19,6 +19,9 @@ use crate::output::Output;
 /// A longer line, as in a plan written as JSON, would fill the screen and show nothing.
 const LONGEST_SHOWN_LINE: usize = 400;
 
+/// With `--summary`, of the errors or the warnings. `refute lint` has them all.
+const MAX_IN_SUMMARY: usize = 3;
+
 pub struct LoadedPlan {
     pub path: PathBuf,
     /// The plan's folder, absolute.
@@ -29,14 +32,24 @@ pub struct LoadedPlan {
     pub overrides: Vars,
 }
 
-/// Gives a plan that has no errors, and prints its warnings. Each of `sets` is `K=V`.
+/// Gives a plan that has no errors, and prints the warnings that bear on a run. Each of `sets` is `K=V`.
 pub fn load(path: &Path, sets: &[String], output: &Output) -> Result<LoadedPlan, Failure> {
     let (loaded, diagnostics) = examine(path, sets)?;
     let loaded = loaded.ok_or_else(|| refusal(path, &diagnostics, output))?;
-    for warning in diagnostics.warnings() {
-        output.note(briefly(path, warning));
+    let warnings = diagnostics.warnings_for_a_run().iter();
+    for warning in within_summary(warnings.map(|it| briefly(path, it)), output) {
+        output.note(warning);
     }
     Ok(loaded)
+}
+
+fn within_summary(diagnostics: impl Iterator<Item = String>, output: &Output) -> Vec<String> {
+    let mut all = Vec::from_iter(diagnostics);
+    if output.summary && all.len() > MAX_IN_SUMMARY {
+        let rest = all.split_off(MAX_IN_SUMMARY).len();
+        all.push(format!("and {rest} more, which `refute lint` shows"));
+    }
+    all
 }
 
 /// Gives the plan if it has no errors, and what lint found in either case.
@@ -107,7 +120,7 @@ pub fn refusal(path: &Path, diagnostics: &Diagnostics, output: &Output) -> Failu
     let message = first.map(|first| format!("{}: {}", place(path, first), first.message));
     Failure {
         hint: first.map(|first| first.hint.clone()),
-        rendered: Some(excerpts.collect::<Vec<_>>().join("\n\n")),
+        rendered: Some(within_summary(excerpts, output).join("\n\n")),
         ..Failure::bad_input("invalid-plan", message.unwrap_or_default())
     }
 }

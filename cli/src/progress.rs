@@ -1,143 +1,86 @@
-//! Shows a run as it goes, on standard error: a line for each trial, and on a terminal a live one.
+//! Shows work as it goes, on standard error: as lines for people, as events, or hardly at all.
 
-use std::io::{IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use indicatif::ProgressBar;
 use refute_coordinator::{Event, Progress};
 use refute_history::text::printable;
-use refute_plan::Purpose;
+use serde_json::json;
 
+use crate::outlook::Forecast;
+use crate::output::Output;
 use crate::search_progress::SearchDisplay;
+use crate::stderr::{self, Mode};
+use crate::trial_progress::TrialDisplay;
 
-#[derive(Default)]
+/// The pause after the first quiet line. Each later one is twice as long, so a day takes a dozen lines.
+const FIRST_QUIET_PAUSE: Duration = Duration::from_secs(60);
+
 struct Display {
-    planned: u64,
-    planned_so_far: u64,
-    /// A trial that a coordinator's restart cut short starts again under its number.
-    last_number: u64,
-    trial: Option<Trial>,
+    forecast: Forecast,
+    /// The run directory, until it has been told.
+    dir: Option<PathBuf>,
+    trials: TrialDisplay,
     search: Option<SearchDisplay>,
+    /// When the last quiet line was printed, and the pause before the next.
+    last_quiet_line: Option<(Instant, Duration)>,
 }
 
-struct Trial {
-    began: Instant,
-    spinner: Option<ProgressBar>,
-    phase: String,
-    operations: u64,
-}
-
-pub fn on_standard_error() -> Progress {
-    let display = Mutex::new(Display::default());
+pub fn on_standard_error(output: &Output) -> Progress {
+    let display = Mutex::new(Display {
+        forecast: Forecast::new(output.outlook.clone()),
+        dir: output.outlook.dir.clone(),
+        trials: TrialDisplay::default(),
+        search: None,
+        last_quiet_line: None,
+    });
     Arc::new(move |event| {
-        display
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .show(event)
+        let mut display = display.lock().unwrap_or_else(PoisonError::into_inner);
+        display.forecast.observe(&event);
+        match stderr::mode() {
+            Mode::Terminal | Mode::Lines => display.in_lines(event),
+            Mode::Quiet => display.quietly(&event),
+            Mode::Events => display.as_json(&event),
+        }
     })
 }
 
 impl Display {
-    fn show(&mut self, event: Event) {
-        match event {
-            Event::Explored { .. } => {
-                self.trial = None;
-                self.search
-                    .get_or_insert_with(SearchDisplay::new)
-                    .show(&event);
-            }
-            _ if self.search.is_some() => {}
-            Event::RunStarted { planned_trials, .. } => self.planned = planned_trials,
-            Event::TrialStarted {
-                number,
-                scenario,
-                seed,
-                purpose,
-            } => {
-                self.trial = None;
-                let is_new = std::mem::replace(&mut self.last_number, number) != number;
-                self.planned_so_far += u64::from(is_new && purpose == Purpose::Planned);
-                let place = match purpose {
-                    Purpose::Planned if self.planned_so_far <= self.planned => {
-                        format!("{}/{}", self.planned_so_far, self.planned)
-                    }
-                    Purpose::Planned => self.planned_so_far.to_string(),
-                    other => other.to_string(),
-                };
-                self.line(&format!("[{place}] {scenario}, seed {seed}"));
-                let spinner = std::io::stderr()
-                    .is_terminal()
-                    .then(ProgressBar::new_spinner);
-                spinner
-                    .iter()
-                    .for_each(|spinner| spinner.enable_steady_tick(Duration::from_millis(120)));
-                self.trial = Some(Trial {
-                    began: Instant::now(),
-                    spinner,
-                    phase: String::new(),
-                    operations: 0,
-                });
-            }
-            Event::Phase { name } => self.update(|trial| trial.phase = name),
-            Event::Operations { count } => self.update(|trial| trial.operations = count),
-            Event::FaultApplied { description } => self.update(|trial| trial.phase = description),
-            Event::FaultLifted {
-                description,
-                landed,
-            } => {
-                self.update(|trial| trial.phase = "load".to_owned());
-                self.line(&format!(
-                    "      {description}: {}",
-                    if landed { "landed" } else { "not proven" }
-                ));
-            }
-            Event::TrialEnded { outcome, ops, .. } => {
-                let took = self
-                    .trial
-                    .take()
-                    .map_or(0.0, |trial| trial.began.elapsed().as_secs_f64());
-                let counts = match ops.total() {
-                    0 => String::new(),
-                    _ => format!(
-                        " ({} ok, {} failed, {} unknown)",
-                        ops.ok, ops.fail, ops.unknown
-                    ),
-                };
-                // What a watcher is told of the past comes all at once.
-                let took = match took {
-                    ..0.05 => String::new(),
-                    _ => format!(", in {took:.1} s"),
-                };
-                self.line(&format!("      {outcome}{took}{counts}"));
-            }
+    fn in_lines(&mut self, event: Event) {
+        if let Event::Explored { .. } = event {
+            self.trials = TrialDisplay::default();
+            (self.search.get_or_insert_with(SearchDisplay::new)).show(&event);
+        } else if self.search.is_none() {
+            self.trials.show(event, &self.forecast);
         }
     }
 
-    fn update(&mut self, change: impl FnOnce(&mut Trial)) {
-        let Some(trial) = &mut self.trial else {
+    fn quietly(&mut self, event: &Event) {
+        let Event::TrialStarted { number, .. } = event else {
             return;
         };
-        change(trial);
-        if let Some(spinner) = &trial.spinner {
-            spinner.set_message(match trial.operations {
-                0 => format!("    {}", printable(&trial.phase)),
-                count => format!("    {}, {count} operations", printable(&trial.phase)),
-            });
-        }
+        let pause = match self.last_quiet_line {
+            Some((at, pause)) if at.elapsed() < pause => return,
+            Some((_, pause)) => pause * 2,
+            None => FIRST_QUIET_PAUSE,
+        };
+        self.last_quiet_line = Some((Instant::now(), pause));
+        let mut line = format!("Trial {number}");
+        line.extend((self.dir.take()).map(|dir| format!(", into {}", dir.display())));
+        line.extend(self.forecast.in_words().map(|left| format!(", {left}")));
+        stderr::note(printable(&line));
     }
 
-    fn line(&self, text: &str) {
-        let print = || drop(writeln!(std::io::stderr(), "{}", printable(text)));
-        match self.trial.as_ref().and_then(|trial| trial.spinner.as_ref()) {
-            Some(spinner) => spinner.suspend(print),
-            None => print(),
+    fn as_json(&mut self, event: &Event) {
+        if let Some(dir) = self.dir.take() {
+            stderr::event(&json!({"event": "directory", "dir": dir.to_string_lossy()}));
         }
-    }
-}
-
-impl Drop for Trial {
-    fn drop(&mut self) {
-        self.spinner.iter().for_each(ProgressBar::finish_and_clear);
+        let mut told = json!(event);
+        if let (Event::TrialStarted { .. }, Some(end)) = (event, self.forecast.end()) {
+            let left = end.saturating_duration_since(Instant::now());
+            told["left_ms"] = (left.as_millis() as u64).into();
+        }
+        stderr::event(&told);
     }
 }

@@ -53,6 +53,8 @@ pub struct Diagnostics {
     /// The plan as UTF-8 with plain line ends, which lines and columns refer to.
     pub text: String,
     found: Vec<Diagnostic>,
+    /// The warnings that are not about the plan's argument. They have a limit of their own.
+    for_a_run: Vec<Diagnostic>,
 }
 
 impl Diagnostics {
@@ -63,6 +65,12 @@ impl Diagnostics {
 
     pub fn warnings(&self) -> impl Iterator<Item = &Diagnostic> {
         self.of(Severity::Warning)
+    }
+
+    /// The warnings that bear on a run. The others are about the plan's argument, for its reviewer.
+    #[doc(hidden)]
+    pub fn warnings_for_a_run(&self) -> &[Diagnostic] {
+        &self.for_a_run
     }
 
     pub fn has_errors(&self) -> bool {
@@ -90,25 +98,44 @@ impl Diagnostics {
     }
 
     pub(crate) fn add(&mut self, severity: Severity, at: Span, message: String, hint: String) {
-        let Span {
-            line,
-            column,
-            width,
-        } = at;
-        let new = Diagnostic {
+        let new = Diagnostic::new(severity, at, message, hint);
+        if severity == Severity::Warning {
+            insert(&mut self.for_a_run, new.clone());
+        }
+        insert(&mut self.found, new);
+    }
+
+    /// A warning about the plan's argument, which a run does not repeat.
+    pub(crate) fn advise(
+        &mut self,
+        at: impl Into<Span>,
+        message: impl Into<String>,
+        hint: impl Into<String>,
+    ) {
+        let new = Diagnostic::new(Severity::Warning, at.into(), message.into(), hint.into());
+        insert(&mut self.found, new);
+    }
+}
+
+impl Diagnostic {
+    fn new(severity: Severity, at: Span, message: String, hint: String) -> Diagnostic {
+        Diagnostic {
             severity,
             message,
             hint,
-            line,
-            column,
-            width,
-        };
-        if self.of(severity).count() < MAX_OF_A_SEVERITY && !self.found.contains(&new) {
-            let after = self
-                .found
-                .partition_point(|old| (old.line, old.column) <= (line, column));
-            self.found.insert(after, new);
+            line: at.line,
+            column: at.column,
+            width: at.width,
         }
+    }
+}
+
+/// Keeps the order of the file.
+fn insert(all: &mut Vec<Diagnostic>, new: Diagnostic) {
+    let alike = all.iter().filter(|old| old.severity == new.severity);
+    if alike.count() < MAX_OF_A_SEVERITY && !all.contains(&new) {
+        let after = all.partition_point(|old| (old.line, old.column) <= (new.line, new.column));
+        all.insert(after, new);
     }
 }
 

@@ -157,6 +157,13 @@ impl Fault {
         LeaderOf::needed_by(&[self.target_words(), self.cut_words()].concat())
     }
 
+    /// Whether it aims at a leader itself, and not only at a follower.
+    #[doc(hidden)]
+    pub fn targets_leader(&self) -> bool {
+        let words = [self.target_words(), self.cut_words()].concat();
+        LeaderOf::each(words).next().is_some()
+    }
+
     pub(crate) fn default_target(&self) -> Pick {
         match self.kind.facts().hits_all_by_default {
             true => Pick::All,

@@ -104,6 +104,7 @@ impl CheckPage {
         let worst = results.find(|result| self.files.iter().any(|file| file.result == *result));
         let (tone, verdict) = standing(worst.flatten());
         let mut document = Document {
+            facts: Vec::new(),
             subject: count(self.files.len() as u64, "file"),
             tone,
             verdict: verdict.to_owned(),

@@ -12,6 +12,8 @@ const OUTPUT_LINE_CHARS: usize = 400;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tone {
     Good,
+    /// A pass that is not a full one.
+    Smoke,
     Bad,
     Doubtful,
     /// A failure that the plan asked for.
@@ -26,6 +28,15 @@ impl From<Standing> for Tone {
             Standing::Failure => Tone::Bad,
             Standing::Inconclusive | Standing::Partial | Standing::NotRun => Tone::Doubtful,
             Standing::LeftOut => Tone::Neutral,
+        }
+    }
+}
+
+impl From<Verdict> for Tone {
+    fn from(verdict: Verdict) -> Tone {
+        match verdict {
+            Verdict::PassSmoke => Tone::Smoke,
+            _ => verdict.standing().into(),
         }
     }
 }
@@ -123,7 +134,19 @@ pub(crate) struct Document {
     pub reason: String,
     /// What a reader must know before trusting the verdict.
     pub warnings: Vec<String>,
+    /// What was tested and how, for the head of the page.
+    pub facts: Vec<(&'static str, Line)>,
     pub blocks: Vec<Block>,
+}
+
+impl Document {
+    /// The verdict, such that a smoke pass cannot be taken for a full one.
+    pub fn headline(&self) -> String {
+        match self.tone {
+            Tone::Smoke => format!("{}, smoke only", self.verdict),
+            _ => self.verdict.clone(),
+        }
+    }
 }
 
 pub(crate) fn paragraph(text: impl Into<Line>) -> Block {
@@ -171,7 +194,7 @@ pub(crate) fn badge(tone: Tone, text: impl ToString) -> Span {
 
 pub(crate) fn verdict_badge(verdict: Option<Verdict>) -> Span {
     match verdict {
-        Some(verdict) => badge(verdict.standing().into(), verdict),
+        Some(verdict) => badge(verdict.into(), verdict),
         None => badge(Tone::Neutral, "not run"),
     }
 }

@@ -33,7 +33,7 @@ pub fn junit(result: &RunResult) -> String {
     let status = match heading.tone {
         _ if result.refute_failed() => Status::Error,
         Tone::Bad => Status::Failure,
-        Tone::Good if !result.interrupted => Status::Passed,
+        Tone::Good | Tone::Smoke if !result.interrupted => Status::Passed,
         _ => Status::Error,
     };
     // What no scenario shows: a claim with no scenario, residue, or a soak's own verdict.

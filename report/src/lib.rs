@@ -12,6 +12,8 @@ mod junit;
 mod markdown;
 mod run_log;
 mod sections;
+#[doc(hidden)]
+pub mod summary;
 mod terminal;
 mod transactions;
 mod words;
@@ -22,4 +24,8 @@ pub use html::html;
 pub use junit::junit;
 pub use markdown::markdown;
 pub use run_log::run_log;
+#[doc(hidden)]
+pub use sections::warnings;
+#[doc(hidden)]
+pub use terminal::terminal_in;
 pub use terminal::{Screen, terminal};

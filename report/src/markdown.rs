@@ -15,11 +15,12 @@ pub fn markdown(result: &RunResult) -> String {
 
 pub(crate) fn write(document: &Document) -> String {
     let mut parts = vec![
-        format!("# {}: {}", text(&document.subject), document.verdict),
+        format!("# {}: {}", text(&document.subject), document.headline()),
         line(&Line::from(&document.reason)),
     ];
     let warnings = document.warnings.iter();
     parts.extend(warnings.map(|warning| format!("> {}", line(&warning.into()))));
+    parts.extend((!document.facts.is_empty()).then(|| facts(&document.facts)));
     blocks(&document.blocks, &mut parts);
     parts.join("\n\n") + "\n"
 }
@@ -43,10 +44,7 @@ fn blocks(all: &[Block], parts: &mut Vec<String>) {
                 let numbered = items.iter().zip(1..);
                 lines(&mut numbered.map(|(item, number)| format!("{number}. {}", line(item))))
             }
-            Block::Facts(facts) => {
-                let each = facts.iter();
-                lines(&mut each.map(|(name, value)| format!("* **{name}:** {}", line(value))))
-            }
+            Block::Facts(all) => facts(all),
             Block::Table(head, rows) => {
                 let row = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
                 let top = [
@@ -71,6 +69,11 @@ fn blocks(all: &[Block], parts: &mut Vec<String>) {
         };
         parts.push(part);
     }
+}
+
+fn facts(all: &[(&str, Line)]) -> String {
+    let each = all.iter();
+    Vec::from_iter(each.map(|(name, value)| format!("* **{name}:** {}", line(value)))).join("\n")
 }
 
 fn line(line: &Line) -> String {

@@ -6,7 +6,8 @@ use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::document::Tone;
 use crate::sections::{self, Witness};
-use crate::words::{clipped, count};
+use crate::summary::explain_command;
+use crate::words::{clipped, count, list};
 
 /// Longer lines are hard to read, however wide the window, and shorter ones are mostly indent.
 const WIDTHS: (usize, usize) = (40, 100);
@@ -29,15 +30,21 @@ struct Page {
 }
 
 pub fn terminal(result: &RunResult, screen: Screen) -> String {
+    terminal_in(result, screen, None)
+}
+
+/// The same, for a run whose directory is known, so that each finding can point to `refute explain`.
+pub fn terminal_in(result: &RunResult, screen: Screen, dir: Option<&str>) -> String {
     let mut page = Page {
         screen,
         lines: Vec::new(),
     };
     page.table(result);
-    result
-        .findings
-        .iter()
-        .for_each(|finding| page.finding(result, finding));
+    for finding in &result.findings {
+        page.finding(result, finding);
+        let explain = dir.map(|dir| explain_command(dir, &finding.id));
+        (page.lines).extend(explain.map(|command| format!("    $ {}", harmless(&command))));
+    }
     result.soak.iter().for_each(|soak| page.soak(soak));
     (result.exploration.iter()).for_each(|search| page.search(search));
     let heading = sections::heading(result);
@@ -56,6 +63,7 @@ pub fn terminal(result: &RunResult, screen: Screen) -> String {
 fn colour(tone: Tone) -> &'static str {
     match tone {
         Tone::Good => "1;32",
+        Tone::Smoke => "1;36",
         Tone::Bad => "1;31",
         Tone::Doubtful => "1;33",
         Tone::Expected | Tone::Neutral => BOLD,
@@ -105,20 +113,22 @@ impl Page {
             page.lines
                 .push(format!("{verdict}  {claim:claim_width$}  {name}"));
         };
-        for scenario in &result.scenarios {
+        let mut scenarios = Vec::from_iter(&result.scenarios);
+        scenarios.sort_by_key(|scenario| scenario.verdict.is_none());
+        for scenario in scenarios {
+            let name = match scenario.checkers.as_slice() {
+                [] => scenario.name.clone(),
+                checkers => format!("{} ({})", scenario.name, list(checkers)),
+            };
             let tone = sections::scenario_tone(scenario);
             row(
                 self,
                 tone,
                 verdict_name(scenario),
                 &scenario.falsifies,
-                &scenario.name,
+                &name,
             );
-            if let Some(mut reason) = sections::beyond_findings(result, scenario) {
-                if tone == Tone::Expected {
-                    reason += ", as the plan expects";
-                }
-                reason.extend(sections::surprises(result, scenario).map(|ids| format!("; {ids}")));
+            if let Some(mut reason) = sections::outcome_in_words(result, scenario) {
                 let has_findings = sections::findings_of(result, scenario).next().is_some();
                 let blame = scenario.blame.filter(|_| !has_findings);
                 reason.extend(blame.map(|blame| format!(" (blame: {blame})")));
@@ -134,6 +144,7 @@ impl Page {
         for (claim, tone, state, reason) in unattacked {
             row(self, tone, state, &claim.id, &reason);
         }
+        (sections::narrow_passes(result).iter()).for_each(|narrow| self.prose("", narrow));
     }
 
     fn finding(&mut self, result: &RunResult, finding: &Finding) {

@@ -204,7 +204,9 @@ fn a_dry_run_shows_the_answer_and_the_rules() {
     let sandbox = Sandbox::new();
     let fault = json!({"type": "dns", "names": ["*.test"], "address": "n2", "percent": 20});
     sandbox.write("plan.yaml", plan(lookers(""), &[fault]).to_string());
-    let shown = sandbox.refute(&["run", "plan.yaml", "--dry-run"]).stdout;
+    let shown = sandbox
+        .refute(&["run", "plan.yaml", "--dry-run", "--verbose"])
+        .stdout;
     assert_has(&shown, "answer 20% of queries for *.test with 10.77.0.2");
     assert_has(&shown, "iptables -t raw -A OUTPUT -j refute_ID_o");
 }

@@ -132,7 +132,9 @@ fn a_dry_run_shows_the_ranges_and_the_names_to_look_up() {
     let sandbox = Sandbox::new();
     let fault = json!({"type": "delay", "by": "1s", "peers": ["10.77.9.7/24", "db.example.test"]});
     sandbox.write("plan.yaml", plan(system(1), &[fault]).to_string());
-    let shown = sandbox.refute(&["run", "plan.yaml", "--dry-run"]).stdout;
+    let shown = sandbox
+        .refute(&["run", "plan.yaml", "--dry-run", "--verbose"])
+        .stdout;
     assert_has(&shown, "all packets from 10.77.9.7/24, db.example.test");
     assert_has(&shown, "look up db.example.test as the node would");
 }

@@ -37,7 +37,7 @@ fn a_dry_run_shows_the_drawn_values_and_the_rules() {
         json!({"method": "POST", "path": "/a", "do": "delay", "by": "1s..1001ms", "nth": "2..3"});
     let sandbox = sandbox(&plan("true".into(), &[fault]));
     let said = sandbox
-        .refute(&["run", "plan.yaml", "--dry-run"])
+        .refute(&["run", "plan.yaml", "--dry-run", "--verbose"])
         .exited(0)
         .stdout;
     for words in [

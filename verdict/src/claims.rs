@@ -2,10 +2,16 @@
 
 use refute_plan::{Claim, Plan};
 
+use crate::narrow::rests_on;
 use crate::words::list;
-use crate::{ArmResult, ClaimResult, ScenarioResult, Standing, Verdict};
+use crate::{ArmResult, ClaimResult, RunRecord, ScenarioResult, Standing, Verdict};
 
-pub(crate) fn judge_claim(plan: &Plan, claim: &Claim, all: &[ScenarioResult]) -> ClaimResult {
+pub(crate) fn judge_claim(
+    plan: &Plan,
+    run: &RunRecord,
+    claim: &Claim,
+    all: &[ScenarioResult],
+) -> ClaimResult {
     let own: Vec<_> = all.iter().filter(|s| s.falsifies == claim.id).collect();
     let not_covered = |surface: Option<&String>| {
         let mut entries = plan.not_covered.iter().filter(|e| e.claim == claim.id);
@@ -65,6 +71,7 @@ pub(crate) fn judge_claim(plan: &Plan, claim: &Claim, all: &[ScenarioResult]) ->
         scenarios: names(&own),
         arms,
         not_covered: not_covered(None),
+        rests_on: rests_on(plan, run, &own),
     }
 }
 

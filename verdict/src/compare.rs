@@ -1,5 +1,7 @@
 //! What changed from one run to another.
 
+use std::fmt;
+
 use refute_history::named_enum;
 use serde::Serialize;
 
@@ -57,6 +59,15 @@ pub struct Difference {
     pub what: &'static str,
     pub before: String,
     pub after: String,
+}
+
+/// `--tier: smoke → hardening`.
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [before, after] =
+            [&self.before, &self.after].map(|text| if text.is_empty() { "none" } else { text });
+        write!(f, "{}: {before} → {after}", self.what)
+    }
 }
 
 pub fn compare(before: &RunResult, after: &RunResult) -> Comparison {

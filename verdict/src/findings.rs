@@ -3,8 +3,8 @@
 use refute_checker::{FinalReads, Verification};
 use refute_plan::{FaultKind, Purpose, Scenario};
 
-use crate::reproduce::reproduce;
 use crate::scenario::is_expected;
+use crate::shell::reproduce;
 use crate::trial::{Origin, TrialConclusion, Violation};
 use crate::trials::Trials;
 use crate::words::count;

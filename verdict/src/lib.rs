@@ -15,15 +15,17 @@ mod explore;
 mod export;
 mod failed_start;
 mod findings;
+mod narrow;
 mod next;
 mod reached;
 mod record;
 mod regression;
-mod reproduce;
 mod result;
 mod run;
 mod run_record;
 mod scenario;
+#[doc(hidden)]
+pub mod shell;
 mod shrink;
 mod soak;
 mod trial;

@@ -55,7 +55,7 @@ pub(crate) fn assemble(
     let claims = plan
         .claims
         .iter()
-        .map(|claim| judge_claim(plan, claim, &scenarios));
+        .map(|claim| judge_claim(plan, run, claim, &scenarios));
     let claims: Vec<_> = claims.collect();
     let coverage = coverage(plan, &claims, &scenarios, &unrun);
     let any_ran = all.iter().any(|trial| trial.ran);
@@ -75,6 +75,7 @@ pub(crate) fn assemble(
         residue: distinct(all.iter().flat_map(|trial| &trial.residue)),
         selection: run.selection.clone(),
         overrides: run.overrides.clone(),
+        redacted: run.redacted.clone(),
         provenance: Tested {
             recorded: run.provenance.clone(),
             programs: distinct(all.iter().flat_map(|trial| &trial.programs)),

@@ -8,6 +8,7 @@ use refute_verdict::{Change, Comparison, Finding, Verdict, compare};
 
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
+use crate::summary::{self, DiffBrief};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  refute diff before after")]
@@ -21,14 +22,22 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         let before = campaign::judge_again(&self.before)?;
-        let comparison = compare(&before, &campaign::judge_again(&self.after)?);
-        output.result(&comparison, || in_words(&comparison));
+        let after = campaign::judge_again(&self.after)?;
+        let comparison = compare(&before, &after);
         let exits = comparison.scenarios.iter().map(|each| match each.change {
             Change::Regressed => Exit::Violation,
             Change::Weakened => Exit::Inconclusive,
             _ => Exit::Pass,
         });
-        Ok(exits.max().unwrap_or(Exit::Pass))
+        let exit = exits.max().unwrap_or(Exit::Pass);
+        if output.summary {
+            let after = (&after, &*self.after.to_string_lossy());
+            return Ok(summary::print(output, exit, |it| {
+                DiffBrief::of(&comparison, after, it)
+            }));
+        }
+        output.result(&comparison, || in_words(&comparison));
+        Ok(exit)
     }
 }
 
@@ -58,11 +67,8 @@ fn in_words(comparison: &Comparison) -> String {
         .gone_findings
         .iter()
         .map(|found| finding("finding gone", found));
-    let differences = comparison.differences.iter().map(|difference| {
-        let [before, after] = [&difference.before, &difference.after]
-            .map(|text| if text.is_empty() { "none" } else { text });
-        format!("{:13} {}: {before} → {after}", "differs", difference.what)
-    });
+    let differences = comparison.differences.iter();
+    let differences = differences.map(|difference| format!("{:13} {difference}", "differs"));
     let overall = format!(
         "{} → {}",
         comparison.before.verdict, comparison.after.verdict

@@ -9,6 +9,7 @@ use serde_json::json;
 use crate::discover::{self, Find, Kind, Survey};
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
+use crate::summary::{self, DiscoverBrief};
 
 /// Of each kind, for a person. `--json` has them all.
 const SHOWN: usize = 40;
@@ -30,6 +31,11 @@ impl Arguments {
             ));
         }
         let survey = discover::survey(&self.dir);
+        if output.summary {
+            return Ok(summary::print(output, Exit::Pass, |it| {
+                DiscoverBrief::of(&survey, it)
+            }));
+        }
         let mut listing = json!({"files": survey.files, "unreadable": survey.unreadable});
         for (kind, key, _) in Kind::ALL.into_iter().filter(|_| output.json) {
             listing[key] = json!(of_kind(&survey, kind));

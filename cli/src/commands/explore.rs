@@ -9,9 +9,10 @@ use refute_verdict::{ExplorationSettings, SearchStrategy, Shard};
 
 use super::run::PlanArguments;
 use crate::exit::{Exit, Failure};
+use crate::outlook::Outlook;
 use crate::output::Output;
 use crate::remote::FleetArguments;
-use crate::run_ending::conclude_live;
+use crate::run_ending::{conclude_live, here};
 use crate::{catalogue, local};
 
 /// Each trial has a lab, with an agent and a server for each node.
@@ -71,16 +72,17 @@ impl Arguments {
             stop_at_first: self.stop_at_first,
             out: out.display().to_string(),
         };
+        let output = &output.with_outlook(Outlook::lasting(&request.out, self.length));
         if let Some(coordinator) = self.fleet.coordinator() {
             return coordinator.run(&request, Work::Search(settings), self.fleet.detach, output);
         }
         let overrides = request.overrides.clone();
         let is_valid = |plan: &Plan| plan.passes(catalogue::lint, &overrides);
-        let (result, interrupted) = local::execute(&plan_dir, async |executor| {
+        let (result, interrupted) = local::execute(&plan_dir, output, async |executor| {
             let (progress, cancel) = (executor.progress.clone(), executor.cancel.clone());
             let search = (settings, self.resume);
             Ok(campaign::explore(request, search, &is_valid, executor, progress, cancel).await?)
         })?;
-        Ok(conclude_live(output, &result, &out, interrupted))
+        Ok(conclude_live(output, &result, &here(&out), interrupted))
     }
 }

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, counted};
+use crate::summary::{self, LintBrief};
 use crate::{catalogue, plan_file};
 
 #[derive(clap::Args)]
@@ -33,6 +34,13 @@ impl Arguments {
             diagnostics.warnings().collect(),
         );
         let file = self.plan.to_string_lossy();
+        if output.summary && !self.markdown {
+            let overrides = loaded.as_ref().map(|loaded| &loaded.overrides);
+            let exit = overrides.map_or(Exit::BadInput, |_| Exit::Pass);
+            return Ok(summary::print(output, exit, |it| {
+                LintBrief::of(&file, &diagnostics, overrides, it)
+            }));
+        }
         let mut report = json!({"file": file, "valid": loaded.is_some(), "errors": errors, "warnings": warnings});
         let Some(plan) = loaded.map(|loaded| loaded.plan) else {
             let failure = plan_file::refusal(&self.plan, &diagnostics, output);

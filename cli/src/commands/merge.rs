@@ -6,7 +6,7 @@ use refute_coordinator::campaign;
 
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
-use crate::run_ending::conclude;
+use crate::run_ending::{conclude, here};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  refute merge shard-1 shard-2 --out whole")]
@@ -22,6 +22,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
-        Ok(conclude(output, &campaign::merge(&self.dirs, &self.out)?))
+        let result = campaign::merge(&self.dirs, &self.out)?;
+        Ok(conclude(output, &result, &here(&self.out), false))
     }
 }

@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
+use crate::summary::{self, PointBrief, PointsBrief};
 use crate::{local, plan_file};
 
 #[derive(clap::Args)]
@@ -90,7 +91,7 @@ impl Arguments {
             history: "history.jsonl".to_owned(),
             logs: "logs".to_owned(),
         };
-        let (seen, interrupted) = local::execute(&loaded.dir, async |executor| {
+        let (seen, interrupted) = local::execute(&loaded.dir, output, async |executor| {
             (executor.progress)(Event::TrialStarted {
                 number: 1,
                 scenario: scenario.name.clone(),
@@ -123,14 +124,51 @@ impl Arguments {
             service_calls: calls.collect(),
             problems: problems.chain(residue).collect(),
         };
-        output.result(&survey, || printable(&in_words(&survey)));
-        Ok(match survey.problems.is_empty() {
+        let exit = match survey.problems.is_empty() {
             _ if interrupted => Exit::Interrupted,
             _ if !seen.residue.is_empty() => Exit::RefuteFailed,
             true => Exit::Pass,
             false => Exit::Inconclusive,
-        })
+        };
+        if output.summary {
+            let (
+                Survey {
+                    scenario, problems, ..
+                },
+                points,
+            ) = (&survey, in_brief(&survey));
+            return Ok(summary::print(output, exit, |it| {
+                PointsBrief::of(scenario, problems, &points, it)
+            }));
+        }
+        output.result(&survey, || printable(&in_words(&survey)));
+        Ok(exit)
     }
+}
+
+fn in_brief(survey: &Survey) -> Vec<PointBrief> {
+    let brief = |yaml, node: &String, count| PointBrief {
+        yaml,
+        nodes: vec![node.clone()],
+        count,
+    };
+    let served = survey.service_calls.iter();
+    let served = served.map(|it| {
+        brief(
+            format!("fault: {}", it.fault),
+            &it.point.node,
+            it.point.count,
+        )
+    });
+    let own = survey.points.iter();
+    let own = own.map(|it| {
+        brief(
+            format!("when: {}", it.clause),
+            &it.point.node,
+            it.point.count,
+        )
+    });
+    served.chain(own).collect()
 }
 
 fn in_words(survey: &Survey) -> String {

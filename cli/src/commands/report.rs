@@ -6,7 +6,7 @@ use refute_coordinator::campaign;
 
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
-use crate::run_ending::conclude;
+use crate::run_ending::{conclude, here};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  refute report results")]
@@ -23,6 +23,6 @@ impl Arguments {
                 "warning: the reports were not written: {cause}"
             ));
         }
-        Ok(conclude(output, &result))
+        Ok(conclude(output, &result, &here(&self.dir), false))
     }
 }

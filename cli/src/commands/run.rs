@@ -10,6 +10,7 @@ use refute_history::units::Period;
 use refute_verdict::{Selection, Shard, Tier};
 
 use crate::exit::{Exit, Failure};
+use crate::outlook::Outlook;
 use crate::output::Output;
 use crate::plan_file::{self, LoadedPlan};
 use crate::remote::FleetArguments;
@@ -33,9 +34,13 @@ pub struct Arguments {
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 
-    /// Print the timeline and the exact changes, and touch nothing
+    /// Print the commands and the timeline, and touch nothing
     #[arg(long)]
     dry_run: bool,
+
+    /// With --dry-run: every seed and node, and each fault's exact changes
+    #[arg(long, requires = "dry_run")]
+    verbose: bool,
 
     #[command(flatten)]
     fleet: FleetArguments,
@@ -106,13 +111,14 @@ impl Arguments {
         (request.selection.tier, request.selection.shard) = (self.tier, self.shard);
         let coordinator = self.fleet.coordinator();
         if self.dry_run {
-            return dry_run::print(&request, coordinator.is_some(), output);
+            return dry_run::print(&request, coordinator.is_some(), self.verbose, output);
         }
+        let output = &output.with_outlook(Outlook::of_run(&request));
         if let Some(coordinator) = coordinator {
             return coordinator.run(&request, Work::Run, self.fleet.detach, output);
         }
         let (plan_dir, out) = (request.plan_dir.clone(), request.out.clone());
-        let (result, interrupted) = local::execute(&plan_dir, async |executor| {
+        let (result, interrupted) = local::execute(&plan_dir, output, async |executor| {
             Ok(campaign::run(
                 request,
                 executor,
@@ -124,7 +130,7 @@ impl Arguments {
         Ok(run_ending::conclude_live(
             output,
             &result,
-            &out,
+            &run_ending::here(&out),
             interrupted,
         ))
     }

@@ -2,6 +2,7 @@
 
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
+use crate::summary::Summary;
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  refute schema plan > plan.schema.json")]
@@ -15,6 +16,8 @@ enum Format {
     Plan,
     /// A run's `result.json`
     Result,
+    /// What `--summary --json` prints
+    Summary,
 }
 
 impl Arguments {
@@ -22,6 +25,7 @@ impl Arguments {
         let schema = match self.format {
             Format::Plan => refute_plan::schema(),
             Format::Result => schemars::schema_for!(refute_verdict::RunResult).to_value(),
+            Format::Summary => schemars::schema_for!(Summary).to_value(),
         };
         output.result(&schema, || format!("{schema:#}"));
         Ok(Exit::Pass)

@@ -9,7 +9,9 @@ use refute_plan::Plan;
 use refute_verdict::Size;
 
 use crate::exit::{Exit, Failure};
+use crate::outlook::Outlook;
 use crate::output::Output;
+use crate::summary::{self, ShrinkBrief};
 use crate::{catalogue, local};
 
 #[derive(clap::Args)]
@@ -38,19 +40,26 @@ impl Arguments {
         let shrinking = Shrinking::open(&self.dir, &self.scenario, self.out)?;
         let (plan_dir, overrides) = (shrinking.plan_dir.clone(), shrinking.overrides.clone());
         let is_valid = |plan: &Plan| plan.passes(catalogue::lint, &overrides);
-        let (shrunk, interrupted) = local::execute(&plan_dir, async |executor| {
+        let output = &output.with_outlook(Outlook::lasting(&self.dir, self.budget));
+        let (shrunk, interrupted) = local::execute(&plan_dir, output, async |executor| {
             let (progress, cancel) = (executor.progress.clone(), executor.cancel.clone());
             Ok(shrinking
                 .run(self.budget, &is_valid, executor, progress, cancel)
                 .await?)
         })?;
-        output.result(&shrunk, || printable(&in_words(&shrunk)));
-        Ok(match shrunk.plan {
+        let exit = match shrunk.plan {
             _ if !shrunk.failures.is_empty() => Exit::RefuteFailed,
             _ if interrupted => Exit::Interrupted,
             Some(_) => Exit::Pass,
             None => Exit::Inconclusive,
-        })
+        };
+        if output.summary {
+            return Ok(summary::print(output, exit, |it| {
+                ShrinkBrief::of(&shrunk, it)
+            }));
+        }
+        output.result(&shrunk, || printable(&in_words(&shrunk)));
+        Ok(exit)
     }
 }
 

@@ -7,9 +7,10 @@ use refute_history::units::Period;
 use super::run::PlanArguments;
 use crate::exit::{Exit, Failure};
 use crate::local;
+use crate::outlook::Outlook;
 use crate::output::Output;
 use crate::remote::FleetArguments;
-use crate::run_ending::conclude_live;
+use crate::run_ending::{conclude_live, here};
 
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  refute soak plan.yaml --for 24h --out soak")]
@@ -28,14 +29,15 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         let request = self.plan.request(output)?;
+        let output = &output.with_outlook(Outlook::lasting(&request.out, self.length));
         if let Some(coordinator) = self.fleet.coordinator() {
             return coordinator.run(&request, Work::Soak(self.length), self.fleet.detach, output);
         }
         let (plan_dir, out) = (request.plan_dir.clone(), request.out.clone());
-        let (result, interrupted) = local::execute(&plan_dir, async |executor| {
+        let (result, interrupted) = local::execute(&plan_dir, output, async |executor| {
             let (progress, cancel) = (executor.progress.clone(), executor.cancel.clone());
             Ok(campaign::soak(request, self.length, executor, progress, cancel).await?)
         })?;
-        Ok(conclude_live(output, &result, &out, interrupted))
+        Ok(conclude_live(output, &result, &here(&out), interrupted))
     }
 }

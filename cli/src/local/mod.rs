@@ -21,12 +21,14 @@ use tokio::runtime::Builder;
 use tracing::Instrument;
 
 use crate::exit::Failure;
+use crate::output::Output;
 use crate::{interruption, logging, progress};
 
 /// Gives `work` an executor for this machine, whose `cancel` follows Ctrl-C, and says whether
 /// that came.
 pub fn execute<T>(
     plan_dir: &Path,
+    output: &Output,
     work: impl AsyncFnOnce(&ClusterExecutor) -> Result<T, Failure>,
 ) -> Result<(T, bool), Failure> {
     logging::start("refute", "warn");
@@ -40,7 +42,7 @@ pub fn execute<T>(
             }),
             plan_dir: plan_dir.to_owned(),
             env: env.collect(),
-            progress: progress::on_standard_error(),
+            progress: progress::on_standard_error(output),
             cancel,
         };
         let done = work(&executor)

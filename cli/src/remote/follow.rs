@@ -40,7 +40,7 @@ impl<'a> Follower<'a> {
             coordinator,
             id,
             output,
-            progress: progress::on_standard_error(),
+            progress: progress::on_standard_error(output),
             own: None,
             has_watched: false,
             lost_at: None,

@@ -10,7 +10,9 @@ use refute_coordinator::campaign::RunRequest;
 use refute_coordinator::fleet::{Download, Work};
 use refute_history::text::printable;
 use refute_proto::{Address, OperatorError, OperatorsClient, Role, RunState, RunSummary};
+use refute_report::summary::Origin;
 use refute_verdict::RunResult;
+use refute_verdict::shell::flag;
 use tokio::runtime::Builder;
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
@@ -144,7 +146,12 @@ impl Coordinator {
                 ))
             })?;
             note_cancellation(&run, output);
-            Ok(run_ending::conclude_live(output, &result, out, interrupted))
+            Ok(run_ending::conclude_live(
+                output,
+                &result,
+                &self.origin(Some(out)),
+                interrupted,
+            ))
         })
     }
 
@@ -155,12 +162,27 @@ impl Coordinator {
             require_result(&run)?;
             let result = result_of(&mut self.connect().await?, id).await?;
             note_cancellation(&run, output);
-            let exit = run_ending::conclude(output, &result);
-            Ok(match run.state {
-                RunState::Cancelled => exit.max(Exit::Interrupted),
-                _ => exit,
-            })
+            let cancelled = run.state == RunState::Cancelled;
+            Ok(run_ending::conclude(
+                output,
+                &result,
+                &self.origin(None),
+                cancelled,
+            ))
         })
+    }
+
+    /// `dir` is where the run was fetched to, if it was.
+    fn origin(&self, dir: Option<&Path>) -> Origin {
+        let url = match &self.address {
+            Address::Tcp { host, port } if host.contains(':') => format!("https://[{host}]:{port}"),
+            Address::Tcp { host, port } => format!("https://{host}:{port}"),
+            Address::Unix(path) => format!("unix:{}", path.display()),
+        };
+        Origin {
+            dir: dir.map(|dir| dir.display().to_string()),
+            fleet_flags: flag("coordinator", &url) + &flag("pki", &self.pki.to_string_lossy()),
+        }
     }
 }
 

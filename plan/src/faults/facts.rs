@@ -80,6 +80,19 @@ pub enum FaultCommand<'a> {
 }
 
 impl<'a> FaultCommand<'a> {
+    /// Its key, and each shell command that the key holds.
+    #[doc(hidden)]
+    pub fn templates(self) -> Vec<(&'static str, &'a str)> {
+        match self {
+            FaultCommand::Run(key, step) | FaultCommand::Undo(key, step) => {
+                vec![(key, step.command())]
+            }
+            FaultCommand::Start(key, start) => {
+                Vec::from_iter(start.processes().into_iter().map(|(_, it)| (key, it)))
+            }
+        }
+    }
+
     pub fn step(self) -> Option<&'a Step> {
         match self {
             FaultCommand::Run(_, step) | FaultCommand::Undo(_, step) => Some(step),

@@ -65,7 +65,7 @@ impl<'a> Linter<'a> {
             self.distinct("surface", at.key("surfaces").names(&claim.surfaces));
             if claim.source.is_none() && !claim.missing {
                 let hint = "say where the promise is made, or write `missing: true` if no document makes it";
-                self.warn(
+                self.diagnostics.advise(
                     at.key("id"),
                     format!("the claim {id} has no `source`"),
                     hint,
@@ -80,7 +80,7 @@ impl<'a> Linter<'a> {
                     None => (at.key("id"), format!("the claim {id}")),
                 };
                 if arm.scenarios.is_empty() && !arm.excused {
-                    self.warn(
+                    self.diagnostics.advise(
                         at,
                         format!("{what} has no scenario"),
                         "add one that falsifies it, or give the reason in `not_covered`",
@@ -105,7 +105,7 @@ impl<'a> Linter<'a> {
                     "no scenario attacks the hypothesis {}",
                     quoted(&hypothesis.id)
                 );
-                self.warn(
+                self.diagnostics.advise(
                     at.key("id"),
                     message,
                     "list it in the `hypotheses` of a scenario",
@@ -181,7 +181,7 @@ impl<'a> Linter<'a> {
             _ => return,
         };
         let message = format!("`{level}` confidence is stronger than the coverage: {reason}");
-        self.warn(
+        self.diagnostics.advise(
             self.root.key("confidence").key("level"),
             message,
             "lower the level, or add scenarios",
@@ -207,7 +207,7 @@ impl<'a> Linter<'a> {
             .collect();
         if !absent.is_empty() {
             let hint = "a reviewer judges by these whether a pass is enough; `[]` says that a list has nothing in it";
-            self.warn(
+            self.diagnostics.advise(
                 self.root,
                 format!("the plan's argument lacks {}", absent.join(", ")),
                 hint,

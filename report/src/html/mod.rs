@@ -17,7 +17,7 @@ pub fn html(result: &RunResult, digests: &Digests) -> String {
 }
 
 pub(crate) fn write(document: &Document) -> String {
-    let (subject, verdict) = (escaped(&document.subject), escaped(&document.verdict));
+    let (subject, verdict) = (escaped(&document.subject), escaped(&document.headline()));
     let (tone, reason) = (class(document.tone), escaped(&document.reason));
     let links = document.blocks.iter().filter_map(|block| match block {
         Block::Section(title) => Some(format!("<a href=\"#{}\">{title}</a>", anchor(title))),
@@ -27,7 +27,7 @@ pub(crate) fn write(document: &Document) -> String {
     let warnings = each(&document.warnings, |warning| {
         format!("<p class=\"warning\">{}</p>\n", escaped(warning))
     });
-    let body = each(&document.blocks, block);
+    let (head, body) = (facts(&document.facts), each(&document.blocks, block));
     format!(
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
@@ -35,7 +35,7 @@ pub(crate) fn write(document: &Document) -> String {
          <title>{verdict}: {subject}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n{PATTERNS}\n\
          <nav><div><b>Refute</b>{links}</div></nav>\n<main>\n<header>\n\
          <h1><span class=\"badge {tone}\">{verdict}</span> {subject}</h1>\n\
-         <p class=\"reason\">{reason}</p>\n{warnings}</header>\n{body}</main>\n</body>\n</html>\n"
+         <p class=\"reason\">{reason}</p>\n{warnings}{head}</header>\n{body}</main>\n</body>\n</html>\n"
     )
 }
 
@@ -50,6 +50,7 @@ fn anchor(title: &str) -> String {
 fn class(tone: Tone) -> &'static str {
     match tone {
         Tone::Good => "good",
+        Tone::Smoke => "smoke",
         Tone::Bad => "bad",
         Tone::Doubtful => "doubtful",
         Tone::Expected => "expected",
@@ -65,10 +66,7 @@ fn block(block: &Block) -> String {
         Block::Paragraph(words) => format!("<p>{}</p>", line(words)),
         Block::List(all) => format!("<ul>{}</ul>", items(all)),
         Block::Numbered(all) => format!("<ol>{}</ol>", items(all)),
-        Block::Facts(facts) => {
-            let fact = |(name, value): &(_, _)| format!("<dt>{name}</dt><dd>{}</dd>", line(value));
-            format!("<dl>{}</dl>", each(facts, fact))
-        }
+        Block::Facts(all) => facts(all),
         Block::Table(head, rows) => {
             let head = each(head, |name| format!("<th>{}</th>", escaped(name)));
             let cell = |cell: &Line| format!("<td>{}</td>", line(cell));
@@ -87,6 +85,11 @@ fn block(block: &Block) -> String {
         Block::Card(inner) => card(inner),
     };
     written + "\n"
+}
+
+fn facts(all: &[(&str, Line)]) -> String {
+    let fact = |(name, value): &(_, _)| format!("<dt>{name}</dt><dd>{}</dd>", line(value));
+    format!("<dl>{}</dl>", each(all, fact))
 }
 
 fn card(card: &Card) -> String {

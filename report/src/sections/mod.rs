@@ -4,6 +4,8 @@ mod coverage;
 mod exploration;
 mod faults;
 mod findings;
+mod heading;
+mod narrow;
 mod provenance;
 mod soak;
 mod trials;
@@ -15,10 +17,13 @@ use refute_verdict::RunResult;
 pub(crate) use exploration::{last_new_point, summary as search_summary};
 pub(crate) use faults::{evidence, fault_name, node_event, proof_in_brief, trigger_matches};
 pub(crate) use findings::{classification, place};
+pub use heading::warnings;
+pub(crate) use heading::{caveats, heading, own_trouble};
+pub(crate) use narrow::in_brief as narrow_passes;
 pub(crate) use provenance::facts as provenance;
 pub(crate) use soak::summary as soak_summary;
 pub(crate) use verdicts::{
-    beyond_findings, findings_of, heading, held_in, scenario_tone, surprises, unattacked,
+    beyond_findings, findings_of, held_in, outcome_in_words, scenario_tone, surprises, unattacked,
 };
 pub(crate) use witness::Witness;
 
@@ -54,6 +59,7 @@ pub(crate) fn report(result: &RunResult, digests: Option<&Digests>) -> Document 
     blocks.push(Block::Section("Provenance"));
     blocks.push(provenance(result));
     Document {
+        facts: provenance::head(result),
         blocks,
         ..heading(result)
     }

@@ -3,7 +3,39 @@
 use refute_verdict::{Checkout, RunResult};
 
 use crate::document::{Block, Line, Span, Tone, badge};
-use crate::words::{count, list};
+use crate::words::{clipped, count, list, millis};
+
+/// The section on provenance has the whole of a longer value.
+const HEAD_VALUE_CHARS: usize = 120;
+
+/// What a reviewer must see before any verdict.
+pub(super) fn head(result: &RunResult) -> Vec<(&'static str, Line)> {
+    // RFC 3339, to the minute.
+    let date = match result.started_at.get(..16) {
+        Some(minute) => format!("{} UTC", minute.replace('T', " ")),
+        None => result.started_at.clone(),
+    };
+    let (label, kind) = match (&result.soak, &result.exploration) {
+        (Some(soak), _) => ("Soak", millis(soak.planned_ms)),
+        (_, Some(search)) => ("Search", millis(search.planned_ms)),
+        _ => ("Tier", result.selection.tier.to_string()),
+    };
+    let sets = result.overrides.iter();
+    let sets = sets.map(|(name, value)| clipped(&format!("{name}={value}"), HEAD_VALUE_CHARS));
+    let sets = match result.overrides.is_empty() {
+        true => "nothing".into(),
+        false => Line::default().and(sets.map(Span::Code)),
+    };
+    vec![
+        (
+            "Commit",
+            checkout(result.provenance.recorded.checkout.as_ref()),
+        ),
+        ("Date", date.into()),
+        (label, format!("{kind}, {}", scope(result)).into()),
+        ("--set", sets),
+    ]
+}
 
 pub(crate) fn facts(result: &RunResult) -> Block {
     let recorded = &result.provenance.recorded;
@@ -18,7 +50,10 @@ pub(crate) fn facts(result: &RunResult) -> Block {
         ("Run", Span::Code(result.run_id.clone()).into()),
         ("Time", time.into()),
         ("Plan", hashed(&recorded.plan_path, &recorded.plan_sha256)),
-        ("Selection", selection(result).into()),
+        (
+            "Selection",
+            format!("the {} tier, {}", result.selection.tier, scope(result)).into(),
+        ),
         ("Checkout", checkout(recorded.checkout.as_ref())),
     ];
     let overrides = result.overrides.iter();
@@ -43,10 +78,9 @@ pub(crate) fn facts(result: &RunResult) -> Block {
     Block::Facts(facts)
 }
 
-fn selection(result: &RunResult) -> String {
+fn scope(result: &RunResult) -> String {
     let selection = &result.selection;
-    let mut parts = vec![format!("the {} tier", selection.tier)];
-    parts.extend(selection.seed.map(|seed| format!("from seed {seed}")));
+    let mut parts = Vec::from_iter(selection.seed.map(|seed| format!("from seed {seed}")));
     parts.extend(selection.shard.map(|shard| format!("shard {shard}")));
     parts.push(match selection.scenarios.as_slice() {
         [] => "every scenario".to_owned(),

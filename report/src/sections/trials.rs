@@ -65,6 +65,7 @@ pub(super) fn section(result: &RunResult, digests: Option<&Digests>) -> Vec<Bloc
 
     let mut blocks = vec![Block::Section("Audit")];
     blocks.extend(ranked.is_empty().then(|| remark("No trial has run.")));
+    blocks.extend(super::narrow::in_full(result));
     if let Some(soak) = &result.soak {
         let (kept, rounds) = (ranked.len(), count(soak.rounds, "round"));
         blocks.push(remark(format!(

@@ -1,67 +1,9 @@
-//! The run's verdict, and the table of its scenarios'.
+//! The table of the scenarios' verdicts.
 
-use refute_verdict::{
-    ClaimResult, Finding, RunResult, RunVerdict, ScenarioResult, SoakVerdict, Standing,
-};
+use refute_verdict::{ClaimResult, Finding, RunResult, ScenarioResult, Standing, Verdict};
 
-use crate::document::{Block, Document, Line, Span, Tone, badge, table};
+use crate::document::{Block, Line, Span, Tone, badge, remark, table};
 use crate::words::{count, list};
-
-/// A document that has only the verdict, and what must be known along with it.
-pub(crate) fn heading(result: &RunResult) -> Document {
-    let soak = result.soak.as_ref().map(|soak| soak.verdict);
-    let tone = match (result.verdict, soak) {
-        (RunVerdict::Fail, _) => Tone::Bad,
-        _ if result.refute_failed() => Tone::Doubtful,
-        (RunVerdict::Done, _) | (_, Some(SoakVerdict::Accepted)) => Tone::Good,
-        _ => Tone::Doubtful,
-    };
-    let subject = result.name.as_ref();
-    let mut reason = result.reason.clone();
-    for finding in &result.findings {
-        reason = reason.replace(
-            &format!(": {}", finding.symptom),
-            &format!(" (see {})", finding.id),
-        );
-    }
-    Document {
-        subject: subject
-            .unwrap_or(&result.provenance.recorded.plan_path)
-            .clone(),
-        tone,
-        verdict: soak
-            .map_or(result.verdict.name(), SoakVerdict::name)
-            .to_owned(),
-        reason,
-        warnings: warnings(result),
-        blocks: Vec::new(),
-    }
-}
-
-fn warnings(result: &RunResult) -> Vec<String> {
-    let failures = result.failures.iter();
-    let mut all: Vec<String> = failures
-        .map(|cause| format!("Refute failed: {cause}"))
-        .collect();
-    all.extend(
-        result
-            .residue
-            .iter()
-            .map(|left| format!("Refute left something behind: {left}")),
-    );
-    if result.interrupted {
-        all.push("The run was interrupted.".to_owned());
-    } else if result.ended_at.is_none() {
-        all.push("The run has not ended, or was killed.".to_owned());
-    }
-    if let Some(shard) = result.selection.shard {
-        all.push(format!("This is only shard {shard} of a run."));
-    }
-    let missing = result.merged.iter().map(|merged| &merged.missing_shards);
-    let missing = missing.filter(|shards| !shards.is_empty());
-    all.extend(missing.map(|shards| format!("The merge lacks these shards: {}.", list(shards))));
-    all
-}
 
 pub(super) fn section(result: &RunResult) -> Vec<Block> {
     let claim = |id: &String| {
@@ -70,7 +12,7 @@ pub(super) fn section(result: &RunResult) -> Vec<Block> {
         Line::from(Span::Strong(format!("{id}:"))).and(statement)
     };
     let mut worst_first: Vec<&ScenarioResult> = result.scenarios.iter().collect();
-    worst_first.sort_by_key(|scenario| scenario.counts_as);
+    worst_first.sort_by_key(|scenario| (scenario.verdict.is_none(), scenario.counts_as));
     let attacked = worst_first.into_iter().map(|scenario| {
         let surface = scenario
             .surface
@@ -80,19 +22,33 @@ pub(super) fn section(result: &RunResult) -> Vec<Block> {
         vec![
             verdict(scenario),
             claim(&scenario.falsifies).and([Span::Aside(name)]),
+            checkers(scenario),
             why(result, scenario),
         ]
     });
     let others = unattacked(result).map(|(of, tone, state, reason)| {
-        vec![badge(tone, state).into(), claim(&of.id), reason.into()]
+        vec![
+            badge(tone, state).into(),
+            claim(&of.id),
+            Line::default(),
+            reason.into(),
+        ]
     });
     let table = table(
-        &["Verdict", "Claim and scenario", "Why"],
+        &["Verdict", "Claim and scenario", "Checkers", "Why"],
         attacked.chain(others),
     );
     std::iter::once(Block::Section("Verdicts"))
         .chain(table)
+        .chain(super::narrow_passes(result).into_iter().map(remark))
         .collect()
+}
+
+fn checkers(scenario: &ScenarioResult) -> Line {
+    match scenario.checkers.as_slice() {
+        [] => Span::Quiet("none".to_owned()).into(),
+        names => list(names).into(),
+    }
 }
 
 /// The claims and arms that have no scenario, each with its state and the reason.
@@ -134,6 +90,7 @@ pub(crate) fn scenario_tone(scenario: &ScenarioResult) -> Tone {
         scenario.counts_as,
     ) {
         (Some(Standing::Failure), Standing::Pass) => Tone::Expected,
+        (_, Standing::Pass) if scenario.verdict == Some(Verdict::PassSmoke) => Tone::Smoke,
         (_, standing) => standing.into(),
     }
 }
@@ -175,6 +132,16 @@ pub(crate) fn surprises(result: &RunResult, scenario: &ScenarioResult) -> Option
     let others = list(others.map(|finding| format!("{} ({})", finding.id, finding.severity)));
     let is_hidden = scenario.counts_as == Standing::Pass && !others.is_empty();
     is_hidden.then(|| format!("the plan does not expect {others}"))
+}
+
+/// That reason, with what the plan expected. A plain pass has none.
+pub(crate) fn outcome_in_words(result: &RunResult, scenario: &ScenarioResult) -> Option<String> {
+    let mut reason = beyond_findings(result, scenario)?;
+    if scenario_tone(scenario) == Tone::Expected {
+        reason += ", as the plan expects";
+    }
+    reason.extend(surprises(result, scenario).map(|ids| format!("; {ids}")));
+    Some(reason)
 }
 
 /// `held in 3 trials of 2 different schedules`.

@@ -11,9 +11,9 @@ use super::{Cause, ExplorationLedger, ScenarioLedger, needs_its_own_faults};
 use crate::assignment::Assignment;
 use crate::coverage::confidence;
 use crate::findings::as_seen_in;
-use crate::reproduce::run_command;
 use crate::run::assemble;
 use crate::scenario::{unjudged, why_unfinished};
+use crate::shell::run_command;
 use crate::trials::Trials;
 use crate::words::count;
 use crate::{

@@ -43,6 +43,9 @@ pub struct RunResult {
     pub selection: Selection,
     /// Those of `--set`.
     pub overrides: Vars,
+    /// The variables of `system.env` whose values `overrides` holds as `${NAME}`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub redacted: Vec<String>,
     pub provenance: Tested,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub merged: Option<Merged>,
@@ -97,6 +100,16 @@ pub struct ClaimResult {
     pub arms: Vec<ArmResult>,
     /// The plan's reason for leaving the whole claim untested.
     pub not_covered: Option<String>,
+    /// Each way in which the faults of its passing scenarios were narrow. It changes no verdict.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rests_on: Vec<NarrowBasis>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct NarrowBasis {
+    pub kind: Narrowness,
+    /// What landed, in a sentence.
+    pub measured: String,
 }
 
 /// One surface of a claim.

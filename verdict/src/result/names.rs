@@ -69,3 +69,12 @@ named_enum! {
         Environment = "environment",
     }
 }
+
+named_enum! {
+    /// What a pass may rest on alone.
+    Narrowness {
+        OneFaultKind = "one-fault-kind",
+        OneFailover = "one-failover",
+        SymmetricPartitions = "symmetric-partitions",
+    }
+}

@@ -7,6 +7,7 @@ use refute_plan::faults::{Kill, PowerLoss};
 use refute_plan::{
     Fault, FaultKind, Nodes, Plan, Purpose, Scenario, System, Target, Trigger, Vars,
 };
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::trial::Origin;
@@ -19,7 +20,7 @@ const SHORTEST_CALM: Duration = Duration::from_millis(250);
 /// A search spends no trials on making a load shorter than this.
 const SHORT_LOAD: Duration = Duration::from_secs(5);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, JsonSchema)]
 pub struct Size {
     pub faults: usize,
     pub injections: usize,

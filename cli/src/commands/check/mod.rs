@@ -25,6 +25,7 @@ use serde::Serialize;
 
 use crate::exit::{Exit, Failure};
 use crate::output::{Output, counted};
+use crate::summary::{self, CheckBrief, FileOutcome};
 use choice::Choice;
 pub use choice::{models, workloads};
 use page::Page;
@@ -92,6 +93,8 @@ struct Session<'a> {
     max_memory_bytes: u64,
     ulimit: Option<Ulimit>,
     watch: Watch,
+    /// With `--summary`, what became of the files so far.
+    outcomes: Vec<FileOutcome>,
 }
 
 impl Arguments {
@@ -104,12 +107,13 @@ impl Arguments {
             .max_memory
             .map_or_else(watch::half_of_memory, |size| size.0);
         let (ulimit, cores) = (Ulimit::of_process(), input::options(None, false).threads);
-        let session = Session {
+        let mut session = Session {
             arguments: &self,
             threads: ulimit.map_or(cores, |ulimit| ulimit.limit_threads(cores)),
             max_memory_bytes,
             ulimit,
             watch: Watch::start(max_memory_bytes, ulimit),
+            outcomes: Vec::new(),
         };
         let mut page = self.html.as_deref().map(Page::at).transpose()?;
         let (mut exit, mut history, mut methods) = (Exit::Pass, History::default(), Vec::new());
@@ -123,7 +127,7 @@ impl Arguments {
             if let (Some(page), Err(failure)) = (&mut page, &ended) {
                 page.add_refused(path, failure);
             }
-            exit = exit.max(ended.unwrap_or_else(|failure| output.fail(&failure)));
+            exit = exit.max(ended.unwrap_or_else(|failure| session.refuse(path, &failure, output)));
         }
         // Freeing millions of values one by one would take longer than checking them did.
         std::mem::forget(history);
@@ -132,11 +136,22 @@ impl Arguments {
             methods.dedup();
             page.write(&methods.join("; "))?;
         }
+        if output.summary {
+            summary::print(output, exit, |it| CheckBrief::of(&session.outcomes, it));
+        }
         Ok(exit)
     }
 }
 
 impl Session<'_> {
+    fn refuse(&mut self, path: &Path, failure: &Failure, output: &Output) -> Exit {
+        if !output.summary {
+            return output.fail(failure);
+        }
+        (self.outcomes).push(FileOutcome::refused(&path.to_string_lossy(), failure));
+        failure.exit
+    }
+
     /// Words the result now, for the case that one allocation takes more than the watch has left.
     fn prepare_last_resort(&self, path: &Path, files_left: usize, exit: Exit, output: &Output) {
         let Some(mut reason) = self.ulimit.map(Ulimit::reason) else {
@@ -148,7 +163,14 @@ impl Session<'_> {
                 counted(files_left as u64, "more file")
             );
         }
+        let exit = exit.max(Exit::Inconclusive);
         let text = match output.json {
+            _ if output.summary => {
+                let last =
+                    FileOutcome::checked(&path.to_string_lossy(), 0, &Check::unknown(reason));
+                let outcomes = [&self.outcomes[..], &[last]].concat();
+                summary::render(output, exit, |it| CheckBrief::of(&outcomes, it))
+            }
             true => serde_json::json!(Checked {
                 file: &path.to_string_lossy(),
                 history: None,
@@ -159,11 +181,11 @@ impl Session<'_> {
             .to_string(),
             false => format!("{}: unknown\n  {reason}", input::name(path)),
         };
-        set_last_resort(Some((text + "\n", exit.max(Exit::Inconclusive).code())));
+        set_last_resort(Some((text + "\n", exit.code())));
     }
 
     fn file(
-        &self,
+        &mut self,
         target: &Target<'_>,
         history: &mut History,
         page: Option<&mut Page>,
@@ -264,7 +286,10 @@ impl Session<'_> {
             check: &check,
             set_aside: Some(history.set_aside).filter(|&count| count > 0),
         };
-        output.result(&checked, || view::text(path, history, subject, &check));
+        match output.summary {
+            true => (self.outcomes).push(FileOutcome::checked(checked.file, checked.ops, &check)),
+            false => output.result(&checked, || view::text(path, history, subject, &check)),
+        }
         set_last_resort(None);
         if let Some(page) = page {
             page.add(path, subject, &check);

@@ -1,6 +1,6 @@
 //! The clock and the memory gauge that checkers lack, and the progress line.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
@@ -10,6 +10,7 @@ use procfs_core::process::StatM;
 use refute_checker::Budget;
 
 use super::ulimit::Ulimit;
+use crate::stderr::{self, Mode};
 
 /// Reading fills about 5 MB in this time, which bounds how far the memory limit is overshot.
 const TICK: Duration = Duration::from_millis(10);
@@ -153,14 +154,18 @@ impl Watched {
         };
         let (seconds, megabytes) = ((now - self.began).as_secs(), memory / 1_000_000);
         let line = format!("{}: {stage} ({seconds} s, {megabytes} MB)", self.name);
-        let mut stderr = std::io::stderr().lock();
-        self.is_on_screen = stderr.is_terminal();
-        let (text, pause) = match self.is_on_screen {
-            true => (format!("{ERASE_LINE}{line}"), PROGRESS_ON_TERMINAL),
-            false => (line + "\n", PROGRESS_IN_LOG),
+        self.is_on_screen = stderr::mode() == Mode::Terminal;
+        match stderr::mode() {
+            Mode::Terminal => {
+                drop(std::io::stderr().write_all(format!("{ERASE_LINE}{line}").as_bytes()))
+            }
+            Mode::Lines | Mode::Events => stderr::note(line),
+            Mode::Quiet => {}
+        }
+        self.next_progress = match self.is_on_screen {
+            true => now + PROGRESS_ON_TERMINAL,
+            false => now + PROGRESS_IN_LOG,
         };
-        let _ = stderr.write_all(text.as_bytes());
-        self.next_progress = now + pause;
     }
 }
 

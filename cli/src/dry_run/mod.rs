@@ -1,12 +1,12 @@
 //! What a run would do, worked out without starting anything.
 
-use std::fmt::{self, Display};
+mod text;
 
 use refute_coordinator::campaign::{self, RunRequest};
 use refute_history::text::printable;
 use refute_history::units::Period;
 use refute_plan::{
-    GroupSpec, Member, Purpose, RunsOn, Scheduled, Step, Templates, TrialSpec, Trigger,
+    GroupSpec, LeaderOf, Member, Purpose, RunsOn, Scheduled, Step, Templates, TrialSpec, Trigger,
 };
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ use crate::exit::{Exit, Failure};
 use crate::output::Output;
 use crate::{catalogue, local};
 
-/// For a selector, whose nodes are known only once it has been tried.
+/// For a selector of hosts or pods, whose nodes are known only once it has been tried.
 const ASSUMED_NODES: usize = 3;
 
 #[derive(Serialize)]
@@ -34,7 +34,13 @@ struct Trial {
     /// Those whose findings count, with the one that the plan's version implies.
     checkers: Vec<String>,
     tolerates: Vec<String>,
+    /// Each group's nodes, and the user that runs them.
+    #[serde(skip)]
+    groups: Vec<(Vec<String>, Option<String>)>,
     commands: Vec<Change>,
+    /// Those of the faults and of a model, as written.
+    #[serde(skip)]
+    other_commands: Vec<Change>,
     faults: Vec<Injection>,
 }
 
@@ -59,9 +65,28 @@ struct Injection {
 struct Change {
     place: String,
     change: String,
+    /// For a command, its key and its template, which the nodes of a group share.
+    #[serde(skip)]
+    origin: (String, String),
 }
 
-pub fn print(request: &RunRequest, on_fleet: bool, output: &Output) -> Result<Exit, Failure> {
+impl Change {
+    fn as_written(place: &str, change: &str) -> Change {
+        let (place, change) = (place.to_owned(), change.to_owned());
+        Change {
+            origin: (place.clone(), change.clone()),
+            place,
+            change,
+        }
+    }
+}
+
+pub fn print(
+    request: &RunRequest,
+    on_fleet: bool,
+    verbose: bool,
+    output: &Output,
+) -> Result<Exit, Failure> {
     let RunRequest {
         plan,
         selection,
@@ -88,7 +113,10 @@ pub fn print(request: &RunRequest, on_fleet: bool, output: &Output) -> Result<Ex
         dry_run: true,
         trials: trials.collect(),
     };
-    output.result(&preview, || printable(&preview.to_string()));
+    output.result(&preview, || match verbose {
+        true => printable(&text::in_full(&preview.trials)),
+        false => printable(&text::in_short(&preview.trials)),
+    });
     let can_run = preview
         .trials
         .iter()
@@ -104,15 +132,20 @@ fn preview(spec: &TrialSpec, request: &RunRequest) -> Trial {
     let mut assumptions = Vec::new();
     let members = members(spec, &mut assumptions);
     let leader = members.first().map(|member| member.name.as_str());
-    if let Some(leader) = leader.filter(|_| {
-        spec.scenario
-            .faults
-            .iter()
-            .any(|fault| fault.needs_leader())
-    }) {
-        assumptions.push(format!(
-            "{leader} stands for the leader, which is found when the fault starts"
-        ));
+    for of in spec
+        .scenario
+        .faults
+        .iter()
+        .filter_map(|fault| fault.leader())
+    {
+        let role = match of {
+            LeaderOf::System => "the leader",
+            LeaderOf::AnyShard => "the target `any-leader`",
+            LeaderOf::Key => "the target `key-owner`",
+        };
+        let assumed = leader
+            .map(|it| format!("{it} stands for {role}, which is found when the fault starts"));
+        assumptions.extend(assumed.filter(|it| !assumptions.contains(it)));
     }
     if spec.scenario.faults.iter().any(|it| it.follows_trigger()) {
         assumptions.push("one watched node stands for the target `trigger`".to_owned());
@@ -121,6 +154,11 @@ fn preview(spec: &TrialSpec, request: &RunRequest) -> Trial {
     let implied = request
         .plan
         .implied_checker(&spec.scenario, catalogue::checks_data);
+    let groups = spec.system.groups.iter().filter_map(|group| {
+        let own = members.iter().filter(|it| it.group == group.name);
+        let names = Vec::from_iter(own.map(|it| it.name.clone()));
+        (!names.is_empty()).then(|| (names, group.user.clone()))
+    });
     Trial {
         checkers: named
             .map(|(name, _)| name)
@@ -132,7 +170,9 @@ fn preview(spec: &TrialSpec, request: &RunRequest) -> Trial {
         duration: spec.duration,
         assumptions,
         unmet_needs: unmet_needs(spec),
+        groups: groups.collect(),
         commands: commands(spec, &members, request),
+        other_commands: other_commands(spec),
         faults: spec
             .schedule
             .iter()
@@ -143,18 +183,33 @@ fn preview(spec: &TrialSpec, request: &RunRequest) -> Trial {
 
 fn members(spec: &TrialSpec, assumptions: &mut Vec<String>) -> Vec<Member> {
     let mut members = Vec::new();
-    if spec.system.runs_on != RunsOn::Lab {
-        assumptions.push(
-            "the addresses are made up, as are the names of the nodes that `select` finds"
-                .to_owned(),
-        );
-    }
+    let assumption = match spec.system.runs_on {
+        RunsOn::Lab => None,
+        RunsOn::Docker => Some(
+            "the addresses are made up, and one node stands for all the containers that a `select` finds",
+        ),
+        RunsOn::Hosts | RunsOn::Kubernetes => {
+            Some("the addresses are made up, as are the names of the nodes that `select` finds")
+        }
+    };
+    assumptions.extend(assumption.map(str::to_owned));
     for group in &spec.system.groups {
         let assumed = (1..=ASSUMED_NODES)
             .map(|number| format!("{}{number}", group.name.as_deref().unwrap_or("n")));
-        let names = match group.nodes.is_empty() && group.select.is_some() {
-            true => assumed.collect(),
-            false => group.nodes.clone(),
+        let names = match group.select.as_ref().filter(|_| group.nodes.is_empty()) {
+            None => group.nodes.clone(),
+            Some(select) if spec.system.runs_on == RunsOn::Docker => {
+                let named = [&select.service, &select.container, &group.name];
+                vec![
+                    named
+                        .into_iter()
+                        .flatten()
+                        .next()
+                        .map_or("container", String::as_str)
+                        .to_owned(),
+                ]
+            }
+            Some(_) => assumed.collect(),
         };
         for name in names {
             let index = members.len();
@@ -225,6 +280,7 @@ fn commands(spec: &TrialSpec, members: &[Member], request: &RunRequest) -> Vec<C
             change: templates
                 .command(template, &GroupSpec::about_key("KEY"))
                 .unwrap_or_else(|cause| cause.to_string()),
+            origin: (key.to_owned(), template.to_owned()),
         }
     };
     let step = |key: &str, step: &Option<Step>, node| {
@@ -275,18 +331,22 @@ fn commands(spec: &TrialSpec, members: &[Member], request: &RunRequest) -> Vec<C
         let written = ["command", "run", "canary"]
             .into_iter()
             .filter_map(|key| options.get(key)?.as_str());
-        commands.extend(written.map(|command| Change {
-            place: place.to_owned(),
-            change: command.to_owned(),
-        }));
+        commands.extend(written.map(|command| Change::as_written(place, command)));
     }
     let generator = spec.scenario.workload.iter().flat_map(|it| &it.generator);
-    commands.extend(generator.map(|command| Change {
-        place: "generator".to_owned(),
-        change: command.clone(),
-    }));
+    commands.extend(generator.map(|command| Change::as_written("generator", command)));
     commands.extend(step("down", &spec.system.down, None));
     commands
+}
+
+fn other_commands(spec: &TrialSpec) -> Vec<Change> {
+    let of_faults = spec.scenario.faults.iter().flat_map(|fault| {
+        let each = fault.kind.facts().commands.into_iter();
+        let each = each.flat_map(|command| command.templates());
+        each.map(|(key, it)| Change::as_written(&format!("{key} ({})", fault.kind.name()), it))
+    });
+    let models = spec.scenario.model_programs();
+    (of_faults.chain(models.map(|it| Change::as_written("model", &it)))).collect()
 }
 
 fn injection(
@@ -311,15 +371,17 @@ fn injection(
         .map_or_else(|| fault.clone(), |node| fault.triggered_on(&node));
     let (description, injections) = match aimed.resolve_targets(scheduled, members, leader) {
         Ok(resolved) => (resolved.description, resolved.injections),
+        // The one node that stands for a service's containers may be too few for this fault.
+        Err(cause) if spec.system.runs_on == RunsOn::Docker => (
+            format!("it depends on the containers that are found; with these nodes, {cause}"),
+            Vec::new(),
+        ),
         Err(cause) => (cause.to_string(), Vec::new()),
     };
     let kinds = Vec::from_iter(spec.scenario.faults.iter().map(|fault| fault.kind.clone()));
     let changes = injections.iter().flat_map(|(node, injection)| {
         let lines = refute_nemesis::describe(injection, &kinds).into_iter();
-        lines.map(|change| Change {
-            place: node.clone(),
-            change,
-        })
+        lines.map(|change| Change::as_written(node, &change))
     });
     Injection {
         fault_type: fault.kind.name(),
@@ -330,57 +392,5 @@ fn injection(
         timing: fault.describe_timing(scheduled.at, scheduled.length),
         description,
         changes: changes.collect(),
-    }
-}
-
-impl Display for Preview {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut shown = None;
-        for trial in &self.trials {
-            writeln!(
-                f,
-                "{}, seed {}: {} of load",
-                trial.scenario, trial.seed, trial.duration
-            )?;
-            trial
-                .assumptions
-                .iter()
-                .try_for_each(|text| writeln!(f, "  ({text})"))?;
-            trial
-                .unmet_needs
-                .iter()
-                .try_for_each(|need| writeln!(f, "  cannot run: {need}"))?;
-            for (key, names) in [
-                ("checkers", &trial.checkers),
-                ("tolerates", &trial.tolerates),
-            ] {
-                if !names.is_empty() {
-                    writeln!(f, "  {key}: {}", names.join(", "))?;
-                }
-            }
-            if !trial.commands.is_empty() && shown == Some(&trial.commands) {
-                writeln!(f, "  (the same commands as above)")?;
-            } else {
-                for Change { place, change } in &trial.commands {
-                    writeln!(f, "  {place}: {}", change.trim_end())?;
-                }
-            }
-            shown = Some(&trial.commands);
-            for fault in &trial.faults {
-                writeln!(
-                    f,
-                    "  {}, {}: {}",
-                    fault.timing, fault.fault_type, fault.description
-                )?;
-                fault
-                    .changes
-                    .iter()
-                    .try_for_each(|Change { place, change }| {
-                        writeln!(f, "    {place}: {change}")
-                    })?;
-            }
-            writeln!(f)?;
-        }
-        write!(f, "This was a dry run: nothing was started or changed.")
     }
 }
