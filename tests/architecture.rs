@@ -15,7 +15,7 @@ const MAY_USE: [(&str, &[&str]); 12] = [
     ("verdict", &["history", "plan", "checker"]),
     ("search", &["history", "plan", "verdict"]),
     ("report", &["history", "plan", "verdict"]),
-    ("proto", &["history", "plan"]),
+    ("proto", &["history", "plan", "verdict"]),
     ("nemesis", &["history", "plan"]),
     ("workload", &["history"]),
     (

@@ -9,12 +9,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::serving::{Outbound, caller};
 use crate::wire::{self, agents_server};
-use crate::{AuditLog, Entry, FromAgent, LinkError, MAX_MESSAGE_BYTES, Peer, Role, ToAgent};
+use crate::{AuditLog, Entry, FromAgent, LinkError, MAX_MESSAGE_BYTES, Role, Routes, ToAgent};
 
 pub type Inbound<T> = Pin<Box<dyn Stream<Item = Result<T, LinkError>> + Send>>;
-
-pub(crate) type Outbound<T> = Pin<Box<dyn Stream<Item = Result<T, Status>> + Send>>;
 
 /// Why a peer that proved who it is was still turned away.
 #[derive(Clone, Debug)]
@@ -36,9 +35,6 @@ pub trait AgentGate: Send + Sync + 'static {
     ) -> Result<mpsc::Receiver<u64>, Denial>;
 }
 
-/// The services that a coordinator offers.
-pub struct Routes(pub(crate) tonic::service::Routes);
-
 impl Routes {
     pub fn for_agents(gate: Arc<dyn AgentGate>) -> Routes {
         Routes::for_audited_agents(gate, Arc::default())
@@ -49,28 +45,6 @@ impl Routes {
         let server = server.max_decoding_message_size(MAX_MESSAGE_BYTES);
         Routes(tonic::service::Routes::new(server))
     }
-}
-
-/// The name of the caller, if its certificate has this role.
-pub(crate) fn caller<T>(
-    request: &Request<T>,
-    role: Role,
-    asked: &str,
-    audit: &AuditLog,
-) -> Result<String, Status> {
-    let peer = request.extensions().get::<Peer>();
-    let peer = peer.ok_or_else(|| Status::unauthenticated("the connection has no certificate"))?;
-    if peer.role == role {
-        return Ok(peer.name.clone());
-    }
-    let refusal = format!(
-        "this needs the role {}, and the certificate of `{}` has the role {}",
-        role.name(),
-        peer.name,
-        peer.role.name()
-    );
-    audit.record(&peer.name, asked, Value::Null, Some(refusal.clone()));
-    Err(Status::permission_denied(refusal))
 }
 
 impl From<Denial> for Status {

@@ -8,9 +8,6 @@ use serde::Serialize;
 use crate::wire::{self, evidence::Needs, from_agent, refusal::Kind, reply, to_agent};
 use crate::{LinkError, Request};
 
-/// Raised whenever an agent and a coordinator of different versions could misread each other.
-pub const PROTOCOL: u32 = 1;
-
 #[derive(Clone, Debug)]
 pub enum FromAgent {
     Hello(Hello),

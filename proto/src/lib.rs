@@ -10,13 +10,18 @@ mod base64_text;
 pub mod clock;
 mod compat;
 mod control;
+mod convert;
+mod events;
 mod identity;
 mod link;
 mod operators;
-mod operators_client;
-mod operators_server;
+mod order;
 mod recorded;
 mod requests;
+mod routes;
+mod runs_client;
+mod runs_server;
+mod serving;
 mod shipped;
 mod snapshots;
 mod socket;
@@ -31,18 +36,25 @@ mod wire {
 }
 
 pub use agents_client::AgentsClient;
-pub use agents_server::{AgentGate, Denial, Inbound, Routes};
+pub use agents_server::{AgentGate, Denial, Inbound};
 pub use audit::AuditLog;
 pub use authority::Authority;
-pub use compat::*;
-pub use control::{Answer, Call, FromAgent, Heartbeat, Hello, PROTOCOL, Refusal, Reply, ToAgent};
+#[allow(deprecated)]
+pub use compat::{Errand, OperatorGate, OperatorsClient, Submission, Update};
+pub use control::{Answer, Call, FromAgent, Heartbeat, Hello, Refusal, Reply, ToAgent};
+pub use events::Event;
 pub use identity::{Identity, IdentityError, Issued, Peer, Role};
-pub use link::{LinkError, MAX_MESSAGE_BYTES};
+pub use link::{LinkError, MAX_MESSAGE_BYTES, PROTOCOL};
 pub use operators::*;
-pub use operators_client::{Answers, OperatorsClient};
-pub use operators_server::OperatorGate;
+#[doc(hidden)]
+pub use order::{RunOrder, Settings};
 pub use recorded::{Content, Entry, OperatorCall, Recorded};
 pub use requests::*;
+#[doc(hidden)]
+pub use runs_client::RunsClient;
+#[doc(hidden)]
+pub use runs_server::RunsGate;
+pub use serving::Routes;
 pub use shipped::{stays_inside, unpack};
 #[doc(hidden)]
 pub use snapshots::{Capture, Captured, SnapshotSource};

@@ -2,6 +2,9 @@
 
 use std::error::Error;
 
+/// Raised whenever an agent and a coordinator of different versions could misread each other.
+pub const PROTOCOL: u32 = 1;
+
 /// The largest message that either side accepts. A final read of a million elements fits.
 pub const MAX_MESSAGE_BYTES: usize = 32 << 20;
 

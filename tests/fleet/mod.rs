@@ -10,6 +10,7 @@ mod pki;
 mod queue;
 mod refusals;
 mod survival;
+mod typed_api;
 mod units;
 
 use std::collections::HashMap;

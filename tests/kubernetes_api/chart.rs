@@ -6,9 +6,9 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::server::{Server, has_tools, helm};
+use super::server::{Server, helm};
 use crate::docker::{assert_has, output};
-use crate::support::{Ended, Sandbox, repository};
+use crate::support::{Ended, Sandbox, has_tools, repository};
 
 const DEFAULTS: &str = "";
 const EXAMPLE: &str = "--values=examples/kubernetes/values.yaml";

@@ -10,19 +10,7 @@ use serde_json::json;
 
 use crate::attach::{Daemon, free_port};
 use crate::docker::{finish, output};
-use crate::support::{Sandbox, repository, require, require_programs, wait_until};
-
-/// Where `scripts/install-kubernetes-tools` puts it, or else on the path.
-fn tool(name: &str) -> Option<PathBuf> {
-    let path = std::env::var_os("PATH").unwrap_or_default();
-    let own = repository().join("target/tools/bin");
-    let dirs = [own].into_iter().chain(std::env::split_paths(&path));
-    dirs.map(|dir| dir.join(name)).find(|it| it.exists())
-}
-
-pub fn has_tools(names: &[&str]) -> bool {
-    names.iter().all(|name| require(name, tool(name).is_some()))
-}
+use crate::support::{Sandbox, has_tools, repository, require_programs, tool, wait_until};
 
 /// Helm, with the chart after these arguments.
 pub fn helm(arguments: &str) -> Command {

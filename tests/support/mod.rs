@@ -95,6 +95,19 @@ pub fn require_programs(names: &[&str]) -> bool {
     names.iter().all(|name| require(name, found(name)))
 }
 
+/// Where `scripts/install-kubernetes-tools` puts it, or else on the path.
+pub fn tool(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let own = repository().join("target/tools/bin");
+    let dirs = [own].into_iter().chain(std::env::split_paths(&path));
+    dirs.map(|dir| dir.join(name)).find(|it| it.exists())
+}
+
+#[must_use]
+pub fn has_tools(names: &[&str]) -> bool {
+    names.iter().all(|name| require(name, tool(name).is_some()))
+}
+
 #[must_use]
 pub fn require_root() -> bool {
     require("root", nix::unistd::geteuid().is_root())

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use refute_coordinator::Progress;
 use refute_coordinator::campaign::RunRequest;
 use refute_history::text::printable;
-use refute_proto::{OperatorError, RunState, RunSummary, Submission, Update, Watch};
+use refute_proto::{OperatorError, RunOrder, RunState, RunSummary, RunUpdate, Watch};
 use tokio_stream::StreamExt;
 use tokio_util::sync::CancellationToken;
 
@@ -29,7 +29,7 @@ pub struct Follower<'a> {
     output: &'a Output,
     progress: Progress,
     /// Present for the command that started the run.
-    own: Option<(Submission, OperatorRequests<'a>)>,
+    own: Option<(RunOrder, OperatorRequests<'a>)>,
     has_watched: bool,
     lost_at: Option<Instant>,
 }
@@ -53,7 +53,7 @@ impl<'a> Follower<'a> {
     }
 
     /// It submits the run, runs its operator's commands, and cancels it on Ctrl-C.
-    pub(super) fn owning(mut self, request: &'a RunRequest, submission: Submission) -> Self {
+    pub(super) fn owning(mut self, request: &'a RunRequest, submission: RunOrder) -> Self {
         let requests = OperatorRequests::new(self.coordinator, request, &submission);
         self.own = Some((submission, requests));
         self
@@ -131,17 +131,14 @@ impl<'a> Follower<'a> {
             };
             let hung_up = || OperatorError::Unreachable("it hung up".to_owned());
             match update.ok_or_else(hung_up)?? {
-                Update::Run(run) if run.state.has_ended() => return Ok(*run),
-                Update::Run(run) => {
+                RunUpdate::Status(run) if run.state.has_ended() => return Ok(*run),
+                RunUpdate::Status(run) => {
                     if let (RunState::Queued, Some(reason)) = (run.state, &run.reason) {
                         self.output.note(printable(&format!("Queued: {reason}")));
                     }
                 }
-                // A newer coordinator may tell of things that this version cannot show.
-                Update::Event(json) => serde_json::from_slice(&json)
-                    .into_iter()
-                    .for_each(&*self.progress),
-                Update::Errands(due) => {
+                RunUpdate::Event(event) => (self.progress)(event),
+                RunUpdate::Commands(due) => {
                     let unheard = self.own.as_mut().map(|(_, requests)| requests.keep_to(due));
                     for (asked, outcome) in unheard.unwrap_or_default() {
                         client.answer(self.id, &asked, &outcome).await?;

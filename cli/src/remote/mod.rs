@@ -9,7 +9,7 @@ use clap::Args;
 use refute_coordinator::campaign::RunRequest;
 use refute_coordinator::fleet::{Download, Work};
 use refute_history::text::printable;
-use refute_proto::{Address, OperatorError, OperatorsClient, Role, RunState, RunSummary};
+use refute_proto::{Address, OperatorError, Role, RunState, RunSummary, RunsClient};
 use refute_report::summary::Origin;
 use refute_verdict::RunResult;
 use refute_verdict::shell::flag;
@@ -81,14 +81,14 @@ impl From<OperatorError> for Failure {
 }
 
 impl Coordinator {
-    async fn connect(&self) -> Result<OperatorsClient, OperatorError> {
-        OperatorsClient::connect(&self.address, &self.pki).await
+    async fn connect(&self) -> Result<RunsClient, OperatorError> {
+        RunsClient::connect(&self.address, &self.pki).await
     }
 
     /// Does something brief over one connection. Ctrl-C ends it at once.
     pub fn ask<T>(
         &self,
-        work: impl AsyncFnOnce(&mut OperatorsClient) -> Result<T, Failure>,
+        work: impl AsyncFnOnce(&mut RunsClient) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         self.attend(async |interrupt| {
             let asking = async { work(&mut self.connect().await?).await };
@@ -210,7 +210,7 @@ fn require_result(run: &RunSummary) -> Result<(), Failure> {
     }
 }
 
-pub async fn download(client: &mut OperatorsClient, id: &str, out: &Path) -> Result<(), Failure> {
+pub async fn download(client: &mut RunsClient, id: &str, out: &Path) -> Result<(), Failure> {
     let mut pieces = client.fetch(id, None).await?;
     let mut download = Download::begin(out, id)?;
     while let Some(piece) = pieces.next().await {
@@ -219,7 +219,7 @@ pub async fn download(client: &mut OperatorsClient, id: &str, out: &Path) -> Res
     Ok(download.finish()?)
 }
 
-async fn result_of(client: &mut OperatorsClient, id: &str) -> Result<RunResult, Failure> {
+async fn result_of(client: &mut RunsClient, id: &str) -> Result<RunResult, Failure> {
     let (mut pieces, mut json) = (client.fetch(id, Some("result.json")).await?, Vec::new());
     while let Some(piece) = pieces.next().await {
         json.extend_from_slice(&piece?.content);

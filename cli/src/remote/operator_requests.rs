@@ -8,7 +8,7 @@ use std::sync::Arc;
 use refute_coordinator::campaign::RunRequest;
 use refute_coordinator::{OperatorCommand, fleet};
 use refute_history::CommandOutcome;
-use refute_proto::{CheckStep, OperatorRequest, Submission};
+use refute_proto::{CheckStep, OperatorRequest, RunOrder};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 use tokio_stream::StreamExt;
@@ -36,7 +36,7 @@ struct Context {
 }
 
 impl<'a> OperatorRequests<'a> {
-    pub fn new(coordinator: &Coordinator, request: &'a RunRequest, run: &Submission) -> Self {
+    pub fn new(coordinator: &Coordinator, request: &'a RunRequest, run: &RunOrder) -> Self {
         OperatorRequests {
             request,
             context: Arc::new(Context {

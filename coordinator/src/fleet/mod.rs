@@ -104,7 +104,8 @@ impl Fleet {
         stop: CancellationToken,
     ) -> Result<(), String> {
         let gate = Arc::new(service::Service(self.clone()));
-        let routes = Routes::for_fleet(self.registry.clone(), gate, self.audit.clone());
+        let routes = Routes::for_runs(self.registry.clone(), gate, self.audit.clone());
+        let routes = routes.await.map_err(|cause| cause.to_string())?;
         let working = async {
             stop.run_until_cancelled(self.schedule()).await;
             self.stopping.cancel();

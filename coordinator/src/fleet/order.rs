@@ -5,29 +5,12 @@ use std::path::PathBuf;
 
 use refute_history::units::Period;
 use refute_plan::{Diagnostics, Place, Plan, Purpose, TrialSpec, Vars};
-use refute_proto::{Refusal, Submission};
-use refute_verdict::{Checkout, ExplorationSettings, Selection};
-use serde::{Deserialize, Serialize};
+use refute_proto::{Refusal, RunOrder, Settings, Submission};
+use refute_verdict::{ExplorationSettings, Selection};
 
 use super::{Lint, operator_commands};
 use crate::campaign::{self, CampaignError, Remote, RunRequest, provenance};
 use crate::trial::shipping;
-
-/// It is kept in the index, so a new key must have a default, and be left out where it has that.
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Settings {
-    /// These two are the operator's. They are written down, and never opened.
-    plan_path: String,
-    plan_dir: String,
-    checkout: Option<Checkout>,
-    overrides: Vars,
-    selection: Selection,
-    check_timeout: Option<Period>,
-    soak_for: Option<Period>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    exploration: Option<ExplorationSettings>,
-}
 
 /// What is to be done with a plan.
 #[doc(hidden)]
@@ -59,7 +42,7 @@ fn check_attendance(trials: &[TrialSpec], attended: bool) -> Result<(), Campaign
                 "the plan runs `{}` on the operator's machine, so it cannot be detached",
                 command.lines().next().unwrap_or_default()
             ),
-            "leave out --detach, or move the command to a node with `on: node`",
+            "leave out --detach (in gRPC, set `attended`), or move the command to a node with `on: node`",
         )),
     }
 }
@@ -71,7 +54,7 @@ pub async fn submission(
     attended: bool,
 ) -> Result<Submission, CampaignError> {
     let work = soak_for.map_or(Work::Run, Work::Soak);
-    work.pack(request, attended).await
+    Ok(work.pack(request, attended).await?.into())
 }
 
 /// The operator runs only commands of its own plan, and renders them with its own variables.
@@ -97,7 +80,7 @@ impl Work {
         self,
         request: &RunRequest,
         attended: bool,
-    ) -> Result<Submission, CampaignError> {
+    ) -> Result<RunOrder, CampaignError> {
         let trials = sample_trials(&request.plan, &request.selection, &request.overrides)?;
         let (soak_for, exploration) = match self {
             Work::Run => (None, None),
@@ -126,10 +109,10 @@ impl Work {
             soak_for,
             exploration,
         };
-        Ok(Submission {
+        Ok(RunOrder {
             id: request.run_id.clone().unwrap_or_else(campaign::new_run_id),
             plan: request.source.clone(),
-            settings: serde_json::to_vec(&settings).unwrap_or_default(),
+            settings,
             files,
             env,
             attended,
@@ -141,14 +124,20 @@ impl Work {
 /// Why the coordinator does not accept a submission.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum OrderError {
-    #[error("the run's settings are unreadable: {0}")]
-    Settings(#[from] serde_json::Error),
-    #[error("the coordinator rejects the plan at {0}")]
+    #[error("the coordinator rejects the plan at {}", each_error(.0))]
     Plan(Diagnostics),
-    #[error(transparent)]
+    #[error("{0}; {hint}", hint = .0.hint())]
     Unfit(#[from] CampaignError),
     #[error(transparent)]
     Files(#[from] Refusal),
+}
+
+/// gRPC sends a status in a header, which clients keep to a few kilobytes.
+fn each_error(diagnostics: &Diagnostics) -> String {
+    const MAX_LISTED: usize = 3;
+    let errors = diagnostics.errors().take(MAX_LISTED);
+    let each = errors.map(|it| format!("line {}: {} ({})", it.line, it.message, it.hint));
+    each.collect::<Vec<_>>().join("; ")
 }
 
 /// A submission that the coordinator has accepted.
@@ -162,11 +151,14 @@ pub(super) struct Order {
 
 impl Order {
     /// Takes nothing on the operator's word but the description of its checkout. Blocks.
-    pub fn check(submission: &Submission, lint: Lint, out: PathBuf) -> Result<Order, OrderError> {
-        let settings: Settings = serde_json::from_slice(&submission.settings)?;
+    pub fn check(submission: &RunOrder, lint: Lint, out: PathBuf) -> Result<Order, OrderError> {
+        let settings = submission.settings.clone();
         let linted = lint(&submission.plan, &settings.overrides);
         let plan = linted.plan.ok_or(OrderError::Plan(linted.diagnostics))?;
         let trials = sample_trials(&plan, &settings.selection, &settings.overrides)?;
+        if settings.exploration.is_some() {
+            check_searchable(&trials)?;
+        }
         check_attendance(&trials, submission.attended)?;
         Ok(Order {
             request: RunRequest {

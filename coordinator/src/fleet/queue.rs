@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures::FutureExt;
 use refute_plan::Plan;
-use refute_proto::{RunState, Submission};
+use refute_proto::{RunOrder, RunState, Settings};
 use refute_verdict::RunResult;
 use serde_json::json;
 use tracing::Instrument;
@@ -45,16 +45,8 @@ impl Fleet {
             let (order, unfit) = match kept {
                 Kept::Lacking(what) => (Err(Lacking(what)), None),
                 Kept::Order { plan, settings } => {
-                    let submission = Submission {
-                        id: summary.id.clone(),
-                        plan,
-                        settings,
-                        ..Submission::default()
-                    };
-                    let order =
-                        Order::check(&submission, self.config.lint, self.run_dir(&summary.id));
-                    let unfit = order.as_ref().err().map(ToString::to_string);
-                    let order = order.map_err(|cause| Lacking(cause.to_string()));
+                    let order = self.stored_order(&summary.id, plan, &settings);
+                    let unfit = order.as_ref().err().map(|Lacking(cause)| cause.clone());
                     (order.map(Arc::new), unfit)
                 }
             };
@@ -70,6 +62,18 @@ impl Fleet {
             }
         }
         Ok(())
+    }
+
+    fn stored_order(&self, id: &str, plan: Vec<u8>, settings: &[u8]) -> Result<Order, Lacking> {
+        let settings = Settings::from_json(settings);
+        let stored = RunOrder {
+            id: id.to_owned(),
+            plan,
+            settings: settings.map_err(|cause| Lacking(cause.to_string()))?,
+            ..RunOrder::default()
+        };
+        let order = Order::check(&stored, self.config.lint, self.run_dir(id));
+        order.map_err(|cause| Lacking(cause.to_string()))
     }
 
     pub(super) fn live_runs(&self) -> Vec<Arc<Run>> {

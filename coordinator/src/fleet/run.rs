@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Instant;
 
-use refute_proto::{RunSummary, Update};
+use refute_proto::{RunSummary, RunUpdate};
 use tokio::sync::{broadcast, mpsc};
 use tokio_util::sync::CancellationToken;
 
@@ -29,8 +29,8 @@ pub struct Run {
     pub cancel: CancellationToken,
     pub operator_requests: OperatorRequests,
     state: Mutex<State>,
-    past: Mutex<VecDeque<Update>>,
-    updates: broadcast::Sender<Update>,
+    past: Mutex<VecDeque<RunUpdate>>,
+    updates: broadcast::Sender<RunUpdate>,
 }
 
 pub struct State {
@@ -76,11 +76,11 @@ impl Run {
     /// Takes the locked state, so that watchers see changes in their order.
     pub fn announce(&self, state: &State) {
         let summary = Box::new(state.summary.clone());
-        let _ = self.updates.send(Update::Run(summary));
+        let _ = self.updates.send(RunUpdate::Status(summary));
     }
 
     pub fn tell(&self, event: &Event) {
-        let update = Update::Event(serde_json::to_vec(event).unwrap_or_default().into());
+        let update = RunUpdate::Event(event.clone());
         let mut past = lock(&self.past);
         if !matches!(event, Event::Phase { .. } | Event::Operations { .. }) {
             if past.len() == REMEMBERED_EVENTS {
@@ -91,14 +91,14 @@ impl Run {
         let _ = self.updates.send(update);
     }
 
-    pub fn watch(self: Arc<Self>, replay: bool, attend: bool) -> mpsc::Receiver<Update> {
+    pub fn watch(self: Arc<Self>, replay: bool, attend: bool) -> mpsc::Receiver<RunUpdate> {
         let (watcher, queue) = mpsc::channel(16);
         let (mut first, mut updates) = {
             let past = lock(&self.past);
             let told = past.iter().filter(|_| replay).cloned();
             (told.collect::<Vec<_>>(), self.updates.subscribe())
         };
-        first.push(Update::Run(Box::new(self.summary())));
+        first.push(RunUpdate::Status(Box::new(self.summary())));
         let mut operator_requests = attend.then(|| self.operator_requests.attend());
         tokio::spawn(async move {
             let mut first = first.into_iter();
@@ -116,11 +116,11 @@ impl Run {
                             let operator_requests = operator_requests.as_mut()?;
                             operator_requests.changed().await.ok()?;
                             Some(operator_requests.borrow_and_update().clone())
-                        } => Update::Errands(due),
+                        } => RunUpdate::Commands(due),
                         () = watcher.closed() => return,
                     },
                 };
-                let is_last = matches!(&update, Update::Run(run) if run.state.has_ended());
+                let is_last = matches!(&update, RunUpdate::Status(run) if run.state.has_ended());
                 if watcher.send(update).await.is_err() || is_last {
                     return;
                 }

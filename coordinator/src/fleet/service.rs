@@ -1,15 +1,16 @@
 //! What operators may ask of a fleet.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use refute_history::CommandOutcome;
 use refute_proto::OperatorError::{self, Forbidden, NotFound, Refused};
 use refute_proto::{
-    AgentSummary, OperatorGate, Piece, RunState, RunSummary, Submission, Update, Watch,
+    AgentSummary, Piece, RunOrder, RunState, RunSummary, RunUpdate, RunsGate, Watch,
 };
+use refute_verdict::RunResult;
 use tokio::sync::mpsc;
 
 use super::index::Kept;
@@ -38,8 +39,23 @@ impl Service {
         found.ok_or_else(|| NotFound(format!("the coordinator has no run `{id}`")))
     }
 
+    /// The run's directory, if it holds what is wanted of it.
+    fn dir_with(&self, id: &str, holds: fn(&Path) -> bool) -> Result<PathBuf, OperatorError> {
+        let run = self.known(id)?;
+        let dir = self.0.run_dir(&run.id);
+        if !holds(&dir) {
+            let why = run.reason.map(|reason| format!(" ({reason})"));
+            return Err(NotFound(format!(
+                "the run `{id}` has no results: it is {}{}",
+                run.state,
+                why.unwrap_or_default()
+            )));
+        }
+        Ok(dir)
+    }
+
     /// Checks a submission, and puts its files where trials will look for them.
-    async fn accept(&self, submission: Submission) -> Result<(Order, Kept), OperatorError> {
+    async fn accept(&self, submission: RunOrder) -> Result<(Order, Kept), OperatorError> {
         let fleet = self.0.clone();
         let accepted = tokio::task::spawn_blocking(move || {
             let id = &submission.id;
@@ -47,10 +63,13 @@ impl Service {
             let dir = fleet.plan_dir(id);
             let unpacked = unpack(&submission, &order, &dir);
             unpacked.inspect_err(|_| drop(fs::remove_dir_all(&dir)))?;
-            let Submission { plan, settings, .. } = submission;
+            let RunOrder { plan, settings, .. } = submission;
             let kept = match order.needs_of_operator() {
                 Some(what) => Kept::Lacking(what.to_owned()),
-                None => Kept::Order { plan, settings },
+                None => Kept::Order {
+                    plan,
+                    settings: settings.to_json(),
+                },
             };
             Ok((order, kept))
         });
@@ -61,7 +80,7 @@ impl Service {
     }
 }
 
-fn unpack(submission: &Submission, order: &Order, dir: &Path) -> Result<(), OrderError> {
+fn unpack(submission: &RunOrder, order: &Order, dir: &Path) -> Result<(), OrderError> {
     let _ = fs::remove_dir_all(dir);
     refute_proto::unpack(&submission.files, dir)?;
     // An empty folder has no file to stand for it.
@@ -83,7 +102,7 @@ fn require_own(operator: &str, run: &RunSummary) -> Result<(), OperatorError> {
 }
 
 #[async_trait]
-impl OperatorGate for Service {
+impl RunsGate for Service {
     fn agents(&self) -> Vec<AgentSummary> {
         let mut runs: Vec<_> = self.0.live_runs().iter().map(|run| run.summary()).collect();
         runs.retain(|run| run.state == RunState::Running);
@@ -110,14 +129,20 @@ impl OperatorGate for Service {
         Ok(stored.map(current).collect())
     }
 
+    fn run(&self, id: &str) -> Result<RunSummary, OperatorError> {
+        self.known(id)
+    }
+
     async fn submit(
         &self,
         operator: &str,
-        submission: Submission,
+        submission: RunOrder,
     ) -> Result<RunSummary, OperatorError> {
         let (fleet, id) = (&self.0, submission.id.clone());
         if !uuid::Uuid::parse_str(&id).is_ok_and(|parsed| parsed.to_string() == id) {
-            return Err(Refused("a run's id must be a UUID".to_owned()));
+            return Err(Refused(
+                "a run's id must be a UUID, in lower case and with dashes".to_owned(),
+            ));
         }
         let _admitting = fleet.admitting.lock().await;
         match self.known(&id) {
@@ -163,7 +188,11 @@ impl OperatorGate for Service {
         Ok(summary)
     }
 
-    fn watch(&self, operator: &str, watch: Watch) -> Result<mpsc::Receiver<Update>, OperatorError> {
+    fn watch(
+        &self,
+        operator: &str,
+        watch: Watch,
+    ) -> Result<mpsc::Receiver<RunUpdate>, OperatorError> {
         // In this order, since a run is in the index as ended before it stops being live.
         let (live, summary) = (self.live(&watch.id), self.known(&watch.id)?);
         if watch.attend {
@@ -173,7 +202,7 @@ impl OperatorGate for Service {
             return Ok(run.watch(watch.replay, watch.attend));
         }
         let (watcher, queue) = mpsc::channel(1);
-        let _ = watcher.try_send(Update::Run(Box::new(summary)));
+        let _ = watcher.try_send(RunUpdate::Status(Box::new(summary)));
         Ok(queue)
     }
 
@@ -199,21 +228,17 @@ impl OperatorGate for Service {
         self.known(id)
     }
 
+    async fn result(&self, id: &str) -> Result<RunResult, OperatorError> {
+        let dir = self.dir_with(id, RunDirectory::holds_a_result)?;
+        let read = tokio::task::spawn_blocking(move || RunDirectory::published(&dir)).await;
+        (read.map_err(OperatorError::failed)?).map_err(OperatorError::failed)
+    }
+
     fn fetch(
         &self,
         id: &str,
         path: Option<String>,
     ) -> Result<mpsc::Receiver<Result<Piece, OperatorError>>, OperatorError> {
-        let run = self.known(id)?;
-        let dir = self.0.run_dir(&run.id);
-        if !RunDirectory::holds_a_run(&dir) {
-            let why = run.reason.map(|reason| format!(" ({reason})"));
-            return Err(NotFound(format!(
-                "the run `{id}` has no results: it is {}{}",
-                run.state,
-                why.unwrap_or_default()
-            )));
-        }
-        transfer::upload(dir, path)
+        transfer::upload(self.dir_with(id, RunDirectory::holds_a_run)?, path)
     }
 }

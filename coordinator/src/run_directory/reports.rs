@@ -1,9 +1,10 @@
 //! Writes `result.json` and the views of it.
 
+use std::path::Path;
 use std::sync::PoisonError;
 
 use refute_report::Digest;
-use refute_verdict::RunResult;
+use refute_verdict::{RESULT_FORMAT, RunResult};
 
 use super::files::{self, Durability};
 use super::{RESULT, RunDirectory};
@@ -19,6 +20,15 @@ impl RunDirectory {
         self.write_view("junit.xml", &refute_report::junit(result))?;
         self.write_view("report.html", &self.page(result))?;
         files::write_json(&self.root.join(RESULT), result)
+    }
+
+    pub fn holds_a_result(root: &Path) -> bool {
+        root.join(RESULT).exists()
+    }
+
+    /// The result as it was last published, even by a run that goes on.
+    pub fn published(root: &Path) -> Result<RunResult, CampaignError> {
+        files::read_json(&root.join(RESULT), RESULT_FORMAT)
     }
 
     /// Forgets the digests of rounds that a soak has dropped, so that memory does not grow.

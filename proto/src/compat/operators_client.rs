@@ -1,19 +1,17 @@
-//! An operator's end of the connection.
+//! An operator's end of the first release's service.
 
 use std::path::Path;
-use std::pin::Pin;
 
 use refute_history::CommandOutcome;
-use tokio_stream::{Stream, StreamExt};
+use tokio_stream::StreamExt;
 use tonic::transport::Channel;
 
+use crate::convert::FromWire;
 use crate::wire::{self, operators_client};
 use crate::{
-    Address, AgentSummary, MAX_MESSAGE_BYTES, OperatorError, Piece, RunSummary, Submission, Update,
-    Watch, transport,
+    Address, AgentSummary, Answers, MAX_MESSAGE_BYTES, OperatorError, Piece, RunSummary,
+    Submission, Update, Watch, transport,
 };
-
-pub type Answers<T> = Pin<Box<dyn Stream<Item = Result<T, OperatorError>> + Send>>;
 
 /// One connection. Once it is lost, every call fails.
 #[derive(Clone)]
@@ -23,19 +21,17 @@ impl OperatorsClient {
     pub async fn connect(coordinator: &Address, pki: &Path) -> Result<Self, OperatorError> {
         let channel = transport::connect(coordinator, pki).await;
         let channel = channel.map_err(|cause| OperatorError::Unreachable(cause.to_string()))?;
+        Ok(OperatorsClient::over(channel))
+    }
+
+    pub(crate) fn over(channel: Channel) -> Self {
         let client = operators_client::OperatorsClient::new(channel);
-        Ok(Self(client.max_decoding_message_size(MAX_MESSAGE_BYTES)))
+        Self(client.max_decoding_message_size(MAX_MESSAGE_BYTES))
     }
 
     pub async fn agents(&mut self) -> Result<Vec<AgentSummary>, OperatorError> {
         let list = self.0.list_agents(wire::Nothing {}).await?.into_inner();
-        let agents = list.agents.into_iter().map(|agent| AgentSummary {
-            name: agent.name,
-            version: agent.version,
-            labels: agent.labels,
-            run: agent.run,
-        });
-        Ok(agents.collect())
+        FromWire::from_wire(list.agents).map_err(OperatorError::unreadable)
     }
 
     pub async fn runs(&mut self) -> Result<Vec<RunSummary>, OperatorError> {

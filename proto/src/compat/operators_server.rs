@@ -1,19 +1,20 @@
-//! The coordinator's end of an operator's connection.
+//! The coordinator's end of the first release's service for operators.
 
 use std::sync::Arc;
 
 use refute_history::CommandOutcome;
-use serde_json::json;
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
-use crate::agents_server::{Outbound, caller};
+use crate::convert::ToWire;
+use crate::runs_server::{Audited, pieces};
+use crate::serving::Outbound;
 use crate::wire::{self, operators_server};
 use crate::{
-    AgentGate, AgentSummary, AuditLog, MAX_MESSAGE_BYTES, OperatorError, Piece, Role, Routes,
-    RunSummary, Submission, Update, Watch,
+    AgentSummary, AuditLog, MAX_MESSAGE_BYTES, OperatorError, Piece, RunSummary, RunsGate,
+    Submission, Update, Watch,
 };
 
 /// Receives the calls of operators whose certificates name them as such.
@@ -48,46 +49,72 @@ pub trait OperatorGate: Send + Sync + 'static {
     ) -> Result<mpsc::Receiver<Result<Piece, OperatorError>>, OperatorError>;
 }
 
-impl Routes {
-    /// For agents and operators, with gRPC health for any role.
-    pub fn for_fleet(
-        agents: Arc<dyn AgentGate>,
-        gate: Arc<dyn OperatorGate>,
-        audit: Arc<AuditLog>,
-    ) -> Routes {
-        let Routes(routes) = Routes::for_audited_agents(agents, audit.clone());
-        let operators = operators_server::OperatorsServer::new(Operators { gate, audit });
-        let operators = operators.max_decoding_message_size(MAX_MESSAGE_BYTES);
-        let (_, health) = tonic_health::server::health_reporter();
-        Routes(routes.add_service(operators).add_service(health))
+type Service = operators_server::OperatorsServer<Audited<dyn OperatorGate>>;
+
+pub(crate) fn released_service(gate: Arc<dyn OperatorGate>, audit: Arc<AuditLog>) -> Service {
+    Service::new(Audited { gate, audit }).max_decoding_message_size(MAX_MESSAGE_BYTES)
+}
+
+/// Today's gate, as the first release's.
+pub(crate) struct AsReleased(pub Arc<dyn RunsGate>);
+
+#[tonic::async_trait]
+impl OperatorGate for AsReleased {
+    fn agents(&self) -> Vec<AgentSummary> {
+        self.0.agents()
     }
-}
 
-struct Operators {
-    gate: Arc<dyn OperatorGate>,
-    audit: Arc<AuditLog>,
-}
+    fn runs(&self) -> Result<Vec<RunSummary>, OperatorError> {
+        self.0.runs()
+    }
 
-impl Operators {
-    /// The way of every call: the role is checked first, and the outcome is written down.
-    async fn serve<T, R>(
+    async fn submit(
         &self,
-        request: Request<T>,
-        asked: &str,
-        run: fn(&T) -> Option<&String>,
-        work: impl AsyncFnOnce(String, T) -> Result<R, OperatorError>,
-    ) -> Result<Response<R>, Status> {
-        let operator = caller(&request, Role::Operator, asked, &self.audit)?;
-        let about = json!({"run": run(request.get_ref())});
-        let done = work(operator.clone(), request.into_inner()).await;
-        let refusal = done.as_ref().err().map(ToString::to_string);
-        self.audit.record(&operator, asked, about, refusal);
-        Ok(Response::new(done?))
+        operator: &str,
+        submission: Submission,
+    ) -> Result<RunSummary, OperatorError> {
+        self.0.submit(operator, submission.try_into()?).await
+    }
+
+    fn watch(&self, operator: &str, watch: Watch) -> Result<mpsc::Receiver<Update>, OperatorError> {
+        let (mut updates, (watcher, queue)) = (self.0.watch(operator, watch)?, mpsc::channel(1));
+        tokio::spawn(async move {
+            // A run must notice that its operator has gone even while it has nothing to tell.
+            while let Some(update) = tokio::select! {
+                update = updates.recv() => update,
+                () = watcher.closed() => None,
+            } {
+                let _ = watcher.send(update.into()).await;
+            }
+        });
+        Ok(queue)
+    }
+
+    fn answer(
+        &self,
+        operator: &str,
+        run: &str,
+        errand: &str,
+        outcome: CommandOutcome,
+    ) -> Result<(), OperatorError> {
+        self.0.answer(operator, run, errand, outcome)
+    }
+
+    fn cancel(&self, operator: &str, id: &str) -> Result<RunSummary, OperatorError> {
+        self.0.cancel(operator, id)
+    }
+
+    fn fetch(
+        &self,
+        id: &str,
+        path: Option<String>,
+    ) -> Result<mpsc::Receiver<Result<Piece, OperatorError>>, OperatorError> {
+        self.0.fetch(id, path)
     }
 }
 
 #[tonic::async_trait]
-impl operators_server::Operators for Operators {
+impl operators_server::Operators for Audited<dyn OperatorGate> {
     type WatchStream = Outbound<wire::Update>;
     type FetchStream = Outbound<wire::Piece>;
 
@@ -96,13 +123,7 @@ impl operators_server::Operators for Operators {
         request: Request<wire::Nothing>,
     ) -> Result<Response<wire::AgentList>, Status> {
         let list = async |_, _| {
-            let agents = self.gate.agents().into_iter().map(|agent| wire::Agent {
-                name: agent.name,
-                version: agent.version,
-                labels: agent.labels,
-                run: agent.run,
-            });
-            let agents = agents.collect();
+            let agents = self.gate.agents().to_wire();
             Ok(wire::AgentList { agents })
         };
         self.serve(request, "agents", |_| None, list).await
@@ -169,11 +190,7 @@ impl operators_server::Operators for Operators {
         request: Request<wire::FetchRequest>,
     ) -> Result<Response<Self::FetchStream>, Status> {
         let fetch = async |_, wanted: wire::FetchRequest| {
-            let pieces = ReceiverStream::new(self.gate.fetch(&wanted.id, wanted.path)?);
-            Ok(Box::pin(pieces.map(|piece| {
-                let Piece { path, content } = piece?;
-                Ok(wire::Piece { path, content })
-            })) as Self::FetchStream)
+            self.gate.fetch(&wanted.id, wanted.path).map(pieces)
         };
         self.serve(request, "fetch", |r| Some(&r.id), fetch).await
     }

@@ -1,0 +1,15 @@
+//! Keeps the programs, the operators and the agents of earlier releases working.
+
+mod operators;
+mod operators_client;
+mod operators_server;
+
+pub use operators::{Submission, Update};
+pub use operators_client::OperatorsClient;
+pub use operators_server::OperatorGate;
+pub(crate) use operators_server::{AsReleased, released_service};
+
+#[deprecated(note = "renamed to `OperatorRequest`")]
+pub type Errand = crate::OperatorRequest;
+
+refute_history::converts_to_string!(crate::AddressError);

@@ -1,0 +1,124 @@
+//! An operator's end of the connection.
+
+use std::path::Path;
+
+use refute_history::CommandOutcome;
+use tokio_stream::StreamExt;
+use tonic::Code;
+use tonic::transport::Channel;
+use tonic_health::pb::HealthCheckRequest;
+use tonic_health::pb::health_client::HealthClient;
+
+use crate::convert::{FromWire, ToWire};
+use crate::wire::{self, runs_client, runs_server};
+use crate::{
+    Address, AgentSummary, Answers, MAX_MESSAGE_BYTES, OperatorError, OperatorsClient, Piece,
+    RunOrder, RunSummary, RunUpdate, Watch, transport,
+};
+
+/// One connection. Once it is lost, every call fails.
+#[derive(Clone)]
+pub struct RunsClient {
+    runs: runs_client::RunsClient<Channel>,
+    /// For a coordinator that has only the first release's service.
+    older: Option<OperatorsClient>,
+}
+
+fn read<T: FromWire<W>, W>(wire: W) -> Result<T, OperatorError> {
+    T::from_wire(wire).map_err(OperatorError::unreadable)
+}
+
+impl RunsClient {
+    pub async fn connect(coordinator: &Address, pki: &Path) -> Result<Self, OperatorError> {
+        let channel = transport::connect(coordinator, pki).await;
+        let channel = channel.map_err(|cause| OperatorError::Unreachable(cause.to_string()))?;
+        let service = runs_server::SERVICE_NAME.to_owned();
+        let mut health = HealthClient::new(channel.clone());
+        let older = match health.check(HealthCheckRequest { service }).await {
+            Ok(_) => None,
+            Err(status) if status.code() == Code::NotFound => {
+                Some(OperatorsClient::over(channel.clone()))
+            }
+            Err(status) => return Err(status.into()),
+        };
+        let runs = runs_client::RunsClient::new(channel);
+        let runs = runs.max_decoding_message_size(MAX_MESSAGE_BYTES);
+        Ok(RunsClient { runs, older })
+    }
+
+    pub async fn agents(&mut self) -> Result<Vec<AgentSummary>, OperatorError> {
+        if let Some(older) = &mut self.older {
+            return older.agents().await;
+        }
+        let list = self.runs.list_agents(wire::Nothing {}).await?;
+        read(list.into_inner().agents)
+    }
+
+    pub async fn runs(&mut self) -> Result<Vec<RunSummary>, OperatorError> {
+        if let Some(older) = &mut self.older {
+            return older.runs().await;
+        }
+        let list = self.runs.list_runs(wire::Nothing {}).await?;
+        read(list.into_inner().runs)
+    }
+
+    pub async fn submit(&mut self, order: RunOrder) -> Result<RunSummary, OperatorError> {
+        if let Some(older) = &mut self.older {
+            return older.submit(order.into()).await;
+        }
+        let request: wire::SubmitRequest = order.to_wire();
+        read(self.runs.submit(request).await?.into_inner())
+    }
+
+    pub async fn watch(&mut self, watch: Watch) -> Result<Answers<RunUpdate>, OperatorError> {
+        if let Some(older) = &mut self.older {
+            let updates = older.watch(watch).await?;
+            let updates = updates.filter_map(|update| update.map(Into::into).transpose());
+            return Ok(Box::pin(updates));
+        }
+        let request: wire::WatchRequest = watch.to_wire();
+        let updates = self.runs.watch(request).await?.into_inner();
+        let updates = updates.map(|update| read::<Option<RunUpdate>, _>(update?));
+        Ok(Box::pin(updates.filter_map(Result::transpose)))
+    }
+
+    pub async fn answer(
+        &mut self,
+        run: &str,
+        command: &str,
+        outcome: &CommandOutcome,
+    ) -> Result<(), OperatorError> {
+        if let Some(older) = &mut self.older {
+            return older.answer(run, command, outcome).await;
+        }
+        let request = wire::AnswerRequest {
+            run: run.to_owned(),
+            command: command.to_owned(),
+            outcome: outcome.clone().to_wire(),
+        };
+        self.runs.answer(request).await?;
+        Ok(())
+    }
+
+    pub async fn cancel(&mut self, id: &str) -> Result<RunSummary, OperatorError> {
+        if let Some(older) = &mut self.older {
+            return older.cancel(id).await;
+        }
+        let cancelled = self.runs.cancel(wire::RunId { id: id.to_owned() }).await?;
+        read(cancelled.into_inner())
+    }
+
+    /// The run's directory, or only the file at `path` in it.
+    pub async fn fetch(
+        &mut self,
+        id: &str,
+        path: Option<&str>,
+    ) -> Result<Answers<Piece>, OperatorError> {
+        if let Some(older) = &mut self.older {
+            return older.fetch(id, path).await;
+        }
+        let (id, path) = (id.to_owned(), path.map(str::to_owned));
+        let pieces = self.runs.fetch(wire::FetchRequest { id, path }).await?;
+        Ok(Box::pin(pieces.into_inner().map(|piece| read(piece?))))
+    }
+}
