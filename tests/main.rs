@@ -51,5 +51,6 @@ mod system_keys;
 mod traces;
 mod triggers;
 mod verdicts;
+mod views;
 mod watches;
 mod zoo;

@@ -12,6 +12,7 @@ mod refusals;
 mod survival;
 mod typed_api;
 mod units;
+mod views;
 
 use std::collections::HashMap;
 use std::fs::File;

@@ -2,6 +2,7 @@
 
 mod browser;
 mod files;
+mod review;
 mod runs;
 mod witnesses;
 

@@ -71,7 +71,10 @@ pub(crate) fn judge_claim(
         scenarios: names(&own),
         arms,
         not_covered: not_covered(None),
-        rests_on: rests_on(plan, run, &own),
+        rests_on: match verdict.map(Verdict::standing) {
+            Some(Standing::Pass) => rests_on(plan, run, &own),
+            _ => Vec::new(),
+        },
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use refute_history::FaultRecord;
 use refute_plan::{Fault, FaultKind, Plan, Requirement};
 
-use crate::{NarrowBasis, Narrowness, RunRecord, ScenarioResult, Standing, TrialResult};
+use crate::{NarrowBasis, Narrowness, RunRecord, ScenarioResult, TrialResult};
 
 /// A step of this type disturbs nothing.
 const ACTION: &str = "action";
@@ -13,25 +13,19 @@ const ACTION: &str = "action";
 /// An injection that landed, with the step of the plan that asked for it.
 type Landed<'a> = (&'a Fault, &'a FaultRecord);
 
-/// `scenarios` are all those of one claim.
+/// `scenarios` are all those of one claim, which has passed.
 pub(crate) fn rests_on(
     plan: &Plan,
     run: &RunRecord,
     scenarios: &[&ScenarioResult],
 ) -> Vec<NarrowBasis> {
-    let having = |standing| {
-        let all = scenarios.iter().copied();
-        all.filter(move |it| it.verdict.is_some_and(|it| it.standing() == standing))
-    };
-    if having(Standing::Failure).next().is_some() {
-        return Vec::new();
-    }
+    let ran = || scenarios.iter().filter(|it| it.verdict.is_some());
     // These keep only a few of their trials, so all that is known is which types they injected.
     if run.soak_for.is_some() || run.exploration.is_some() {
-        let types = having(Standing::Pass).flat_map(|it| &it.fault_types);
+        let types = ran().flat_map(|it| &it.fault_types);
         return Vec::from_iter(one_kind(types.map(String::as_str)));
     }
-    let trials = having(Standing::Pass).flat_map(|scenario| {
+    let trials = ran().flat_map(|scenario| {
         let planned = plan.scenarios.iter().find(|it| it.name == scenario.name);
         let steps = planned.map_or(&[][..], |it| &it.faults);
         let counting = scenario.trials.iter().filter(|it| it.purpose.counts());

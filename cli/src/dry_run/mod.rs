@@ -6,7 +6,8 @@ use refute_coordinator::campaign::{self, RunRequest};
 use refute_history::text::printable;
 use refute_history::units::Period;
 use refute_plan::{
-    GroupSpec, LeaderOf, Member, Purpose, RunsOn, Scheduled, Step, Templates, TrialSpec, Trigger,
+    GroupSpec, LeaderOf, Member, Place, Purpose, RunsOn, Scheduled, Step, Templates, TrialSpec,
+    Trigger,
 };
 use serde::Serialize;
 
@@ -71,7 +72,7 @@ struct Change {
 }
 
 impl Change {
-    fn as_written(place: &str, change: &str) -> Change {
+    fn new(place: &str, change: &str) -> Change {
         let (place, change) = (place.to_owned(), change.to_owned());
         Change {
             origin: (place.clone(), change.clone()),
@@ -284,8 +285,13 @@ fn commands(spec: &TrialSpec, members: &[Member], request: &RunRequest) -> Vec<C
         }
     };
     let step = |key: &str, step: &Option<Step>, node| {
-        step.as_ref()
-            .map(|step| rendered(key, step.command(), node))
+        let step = step.as_ref()?;
+        let shown = rendered(key, step.command(), node);
+        // What runs on the operator's machine never stands for another node's command.
+        Some(match step.place_or(Place::Node) {
+            Place::Operator => Change::new(&shown.place, &shown.change),
+            Place::Node => shown,
+        })
     };
     let mut commands = Vec::from_iter(step("up", &spec.system.up, None));
     for member in members {
@@ -331,10 +337,10 @@ fn commands(spec: &TrialSpec, members: &[Member], request: &RunRequest) -> Vec<C
         let written = ["command", "run", "canary"]
             .into_iter()
             .filter_map(|key| options.get(key)?.as_str());
-        commands.extend(written.map(|command| Change::as_written(place, command)));
+        commands.extend(written.map(|command| Change::new(place, command)));
     }
     let generator = spec.scenario.workload.iter().flat_map(|it| &it.generator);
-    commands.extend(generator.map(|command| Change::as_written("generator", command)));
+    commands.extend(generator.map(|command| Change::new("generator", command)));
     commands.extend(step("down", &spec.system.down, None));
     commands
 }
@@ -343,10 +349,10 @@ fn other_commands(spec: &TrialSpec) -> Vec<Change> {
     let of_faults = spec.scenario.faults.iter().flat_map(|fault| {
         let each = fault.kind.facts().commands.into_iter();
         let each = each.flat_map(|command| command.templates());
-        each.map(|(key, it)| Change::as_written(&format!("{key} ({})", fault.kind.name()), it))
+        each.map(|(key, it)| Change::new(&format!("{key} ({})", fault.kind.name()), it))
     });
     let models = spec.scenario.model_programs();
-    (of_faults.chain(models.map(|it| Change::as_written("model", &it)))).collect()
+    (of_faults.chain(models.map(|it| Change::new("model", &it)))).collect()
 }
 
 fn injection(
@@ -381,7 +387,7 @@ fn injection(
     let kinds = Vec::from_iter(spec.scenario.faults.iter().map(|fault| fault.kind.clone()));
     let changes = injections.iter().flat_map(|(node, injection)| {
         let lines = refute_nemesis::describe(injection, &kinds).into_iter();
-        lines.map(|change| Change::as_written(node, &change))
+        lines.map(|change| Change::new(node, &change))
     });
     Injection {
         fault_type: fault.kind.name(),

@@ -40,7 +40,7 @@ pub fn in_full(trials: &[Trial]) -> String {
 
 /// Each scenario under its first seed. Every command of the plan shows, once.
 pub fn in_short(trials: &[Trial]) -> String {
-    let (mut lines, mut told, mut templates) = (Vec::new(), HashSet::new(), HashSet::new());
+    let (mut lines, mut told) = (Vec::new(), HashSet::new());
     for same in trials.chunk_by(|one, other| one.scenario == other.scenario) {
         let first = &same[0];
         let seeds = match same {
@@ -51,14 +51,7 @@ pub fn in_short(trials: &[Trial]) -> String {
         lines.push(format!("{scenario}, {seeds}: {load} of load"));
         lines.extend(setting(first).filter(|line| told.insert(line.clone())));
         lines.extend(judging(first));
-        let commands = || first.commands.iter().chain(&first.other_commands);
-        for change in commands().filter(|it| templates.insert(&it.origin)) {
-            let place = match commands().filter(|it| it.origin == change.origin).count() {
-                1 => change.place.clone(),
-                all => format!("{} (and {} more)", change.place, all - 1),
-            };
-            lines.push(format!("  {place}: {}", change.change.trim_end()));
-        }
+        lines.extend(distinct_commands(first).filter(|line| told.insert(line.clone())));
         lines.extend(first.faults.iter().take(MAX_INJECTIONS).map(injection));
         if let Some(rest @ 1..) = first.faults.len().checked_sub(MAX_INJECTIONS) {
             lines.push(format!("  and {rest} more injections"));
@@ -69,6 +62,23 @@ pub fn in_short(trials: &[Trial]) -> String {
         "Each command is shown once. `--verbose` has every seed and node, and each fault's exact changes.\n{NOTHING_STARTED}"
     ));
     lines.join("\n")
+}
+
+fn distinct_commands(trial: &Trial) -> impl Iterator<Item = String> {
+    let all = || trial.commands.iter().chain(&trial.other_commands);
+    let mut origins = HashSet::new();
+    let firsts = all().filter(move |it| origins.insert(&it.origin));
+    firsts.map(
+        move |first| match all().filter(|it| it.origin == first.origin).count() {
+            1 => command(first),
+            alike => format!(
+                "  {} (and {} more): {}",
+                first.place,
+                alike - 1,
+                first.change.trim_end()
+            ),
+        },
+    )
 }
 
 /// What the preview assumes, and the nodes. Scenarios mostly share these lines.

@@ -35,10 +35,15 @@ impl LintBrief {
     ) -> Brief {
         match overrides {
             None => trimmer.suggest("Mend the errors, and lint the plan again", None),
-            Some(overrides) => {
-                let (plan, sets) = (shell::path(file), shell::sets(overrides, &[]));
-                let command = format!("refute run {plan}{sets} --dry-run");
+            Some(overrides) if overrides.is_empty() => {
+                let command = format!("refute run {} --dry-run", shell::path(file));
                 trimmer.suggest("See what a run would do", command);
+            }
+            // Their values may be secrets, which only a run redacts.
+            Some(_) => {
+                let why =
+                    "See what a run would do, with `refute run --dry-run` and the same `--set`";
+                trimmer.suggest(why, None);
             }
         }
         let brief = |trimmer: &mut Trimmer, found: &Diagnostic| DiagnosticBrief {

@@ -17,14 +17,17 @@ fn name(kind: Narrowness) -> &'static str {
 pub(crate) fn in_brief(result: &RunResult) -> Vec<String> {
     let mut sets: Vec<(String, Vec<&str>)> = Vec::new();
     for claim in result.claims.iter().filter(|it| !it.rests_on.is_empty()) {
-        let ways = list(claim.rests_on.iter().map(|it| name(it.kind)));
+        let mut ways = list(claim.rests_on.iter().map(|it| name(it.kind)));
+        if let Some((first, last)) = ways.rsplit_once(", ") {
+            ways = format!("{first} and {last}");
+        }
         match sets.iter_mut().find(|(known, _)| *known == ways) {
             Some((_, claims)) => claims.push(&claim.id),
             None => sets.push((ways, vec![&claim.id])),
         }
     }
     let each = sets.into_iter();
-    (each.map(|(ways, claims)| format!("A narrow pass ({ways}): {}", list(claims)))).collect()
+    (each.map(|(ways, claims)| format!("Passed with only {ways}: {}", list(claims)))).collect()
 }
 
 pub(super) fn in_full(result: &RunResult) -> Option<Block> {

@@ -39,14 +39,15 @@ struct Adviser<'a> {
 
 pub(super) fn suggest(result: &RunResult, origin: &Origin, trimmer: &mut Trimmer) {
     let (dir, fleet_flags) = (origin.dir.as_deref(), &origin.fleet_flags);
+    let fetched_to = format!("refute-runs/{}", result.run_id);
     let mut adviser = Adviser {
         result,
-        dir: dir.unwrap_or(&result.run_id),
+        dir: dir.unwrap_or(&fetched_to),
         fleet_flags,
         trimmer,
     };
     if dir.is_none() {
-        let (id, out) = (quote(&result.run_id), flag("out", &result.run_id));
+        let (id, out) = (quote(&result.run_id), flag("out", &fetched_to));
         let fetch = format!("refute fetch {id}{out}{fleet_flags}");
         adviser
             .trimmer

@@ -100,7 +100,7 @@ pub struct ClaimResult {
     pub arms: Vec<ArmResult>,
     /// The plan's reason for leaving the whole claim untested.
     pub not_covered: Option<String>,
-    /// Each way in which the faults of its passing scenarios were narrow. It changes no verdict.
+    /// For a pass, each way in which its faults were narrow. It changes no verdict.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rests_on: Vec<NarrowBasis>,
 }
