@@ -49,6 +49,7 @@ mod soak;
 mod support;
 mod system_keys;
 mod traces;
+mod triage;
 mod triggers;
 mod verdicts;
 mod views;

@@ -67,7 +67,7 @@ pub use examine::{examine, try_canary};
 #[doc(hidden)]
 pub use examine_history::examine_history;
 #[doc(hidden)]
-pub use invariant::Invariant;
+pub use invariant::{Answer, AnswerLimit, BadQuery, Invariant, RunQuery};
 pub use library::{History, HistoryError, Invocation, Report};
 #[doc(hidden)]
 pub use linearizability::sequential::{Dialogue, ModelCheck, Program};

@@ -6,6 +6,7 @@
 mod checked;
 mod digest;
 mod document;
+mod explanation;
 mod figures;
 mod html;
 mod junit;
@@ -20,9 +21,11 @@ mod words;
 
 pub use checked::{CheckPage, CheckedFile};
 pub use digest::{Digest, Digests};
-pub use html::html;
+#[doc(hidden)]
+pub use explanation::{ClientActivity, Excerpt, Excerpts, Explanation, Inquiry, UnknownSubject};
+pub use html::{html, html_with_logs};
 pub use junit::junit;
-pub use markdown::markdown;
+pub use markdown::{markdown, markdown_with_logs};
 pub use run_log::run_log;
 #[doc(hidden)]
 pub use sections::warnings;

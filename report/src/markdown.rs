@@ -5,12 +5,18 @@ use refute_verdict::RunResult;
 use refute_history::text::harmless;
 
 use crate::document::{Block, Document, Line, Span};
-use crate::sections;
 use crate::words::address;
+use crate::{Excerpts, sections};
 
 /// `report.md`.
 pub fn markdown(result: &RunResult) -> String {
-    write(&sections::report(result, None))
+    markdown_with_logs(result, &Excerpts::new())
+}
+
+/// The same, in which each finding shows its log lines.
+#[doc(hidden)]
+pub fn markdown_with_logs(result: &RunResult, excerpts: &Excerpts) -> String {
+    write(&sections::report(result, None, excerpts))
 }
 
 pub(crate) fn write(document: &Document) -> String {

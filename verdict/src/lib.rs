@@ -47,11 +47,11 @@ pub use explore::{
 pub use export::plan_of_trial;
 pub use next::next;
 pub use record::*;
-#[doc(hidden)]
-pub use refute_checker::wording;
 pub use refute_checker::{
     Anomaly, Budget, CanaryResult, Check, Decision, Edge, Measure, Verification,
 };
+#[doc(hidden)]
+pub use refute_checker::{Invariant, Subject, wording};
 pub use result::*;
 pub use run::judge_run;
 pub use run_record::*;

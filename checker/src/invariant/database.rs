@@ -10,6 +10,9 @@ use super::sandbox::{Author, QueryError, Sandbox};
 use super::schema::{Schema, Source, resolve};
 use crate::{Budget, Subject};
 
+/// An invariant sees one trial, and no table of its shows that trial's number.
+const ONLY_TRIAL: u64 = 0;
+
 /// Why an invariant was not decided.
 #[derive(Debug, thiserror::Error)]
 pub(super) enum Undecided {
@@ -125,7 +128,7 @@ impl<'a> Database<'a> {
         }
         let sql = [query, plant.unwrap_or_default()].join("\n");
         for schema in &tables {
-            load_fixed(&sandbox, schema, subject, &sql)?;
+            load_fixed(&sandbox, (schema, ONLY_TRIAL), subject, &sql)?;
         }
         Ok(Database {
             sandbox,
@@ -169,7 +172,7 @@ impl<'a> Database<'a> {
             if own.is_empty() {
                 return Err(Undecided::NotTaken(name.to_owned()));
             }
-            load_snapshots(&self.sandbox, schema, &own)?;
+            load_snapshots(&self.sandbox, schema, &[(ONLY_TRIAL, own)])?;
         }
         Ok(())
     }

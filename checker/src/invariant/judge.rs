@@ -159,7 +159,7 @@ impl<'a> Judge<'a> {
                     all.last().map_or(Ok(()), Moment::require_whole)?;
                     self.require_samples(&Vec::from_iter(all.iter().filter(is_sample)))?;
                 }
-                Source::Ops | Source::Faults | Source::Current(_) => {}
+                Source::Ops | Source::Faults | Source::Trials | Source::Current(_) => {}
             }
         }
         Ok(())

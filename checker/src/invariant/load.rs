@@ -61,15 +61,17 @@ fn cell(value: &Value) -> Cell<'_> {
     }
 }
 
-/// Inserts rows that have a cell for each of `columns`.
+/// Inserts rows that have a cell for each of `columns`. Only a table of a whole run shows `trial`.
 fn insert<'a, R: IntoIterator<Item = Cell<'a>>>(
     sandbox: &Sandbox,
-    table: &str,
+    (schema, trial): (&Schema, u64),
     columns: &[&str],
     rows: impl Iterator<Item = R>,
 ) -> Result<(), QueryError> {
-    let names = Vec::from_iter(columns.iter().map(|name| quoted(name))).join(", ");
-    let (table, places) = (quoted(table), vec!["?"; columns.len()].join(", "));
+    let own = columns.iter().map(|name| (quoted(name), "?".to_owned()));
+    let trial = (schema.trial_column).map(|name| (name.to_owned(), trial.to_string()));
+    let (names, places): (Vec<_>, Vec<_>) = own.chain(trial).unzip();
+    let (table, names, places) = (quoted(&schema.name), names.join(", "), places.join(", "));
     let transaction = sandbox.connection.unchecked_transaction()?;
     let mut insert =
         transaction.prepare(&format!("INSERT INTO {table} ({names}) VALUES ({places})"))?;
@@ -81,10 +83,19 @@ fn insert<'a, R: IntoIterator<Item = Cell<'a>>>(
     Ok(transaction.commit()?)
 }
 
+pub(super) fn load_row(
+    sandbox: &Sandbox,
+    into: (&Schema, u64),
+    row: &[Value],
+) -> Result<(), QueryError> {
+    let columns = Vec::from_iter(into.0.columns.iter().map(String::as_str));
+    insert(sandbox, into, &columns, [row.iter().map(cell)].into_iter())
+}
+
 /// Loads a table that is the same at every moment. `sql` is all that will be asked of it.
 pub(super) fn load_fixed(
     sandbox: &Sandbox,
-    schema: &Schema,
+    into @ (schema, trial): (&Schema, u64),
     subject: Subject<'_>,
     sql: &str,
 ) -> Result<(), QueryError> {
@@ -105,7 +116,7 @@ pub(super) fn load_fixed(
                     .iter()
                     .map(move |place| of_operation(op, OPS[*place]))
             };
-            insert(sandbox, name, &columns, subject.ops.iter().map(row))
+            insert(sandbox, into, &columns, subject.ops.iter().map(row))
         }
         Source::Faults => {
             let rows = seen.faults.iter().map(|fault| {
@@ -120,20 +131,22 @@ pub(super) fn load_fixed(
                     Cell::from(i64::from(fault.landed())),
                 ]
             });
-            insert(sandbox, name, &columns, rows)
+            insert(sandbox, into, &columns, rows)
         }
         Source::Logs => {
             let lines = seen.logs.iter().flat_map(|logs| &logs.lines);
             let rows =
                 lines.map(|it| [Cell::from(&*it.node), integer(it.ts), Cell::from(&*it.text)]);
-            insert(sandbox, name, &columns, rows)
+            insert(sandbox, into, &columns, rows)
         }
         Source::Before(of) => {
             let before = named(of.as_str()).filter(|it| it.time == SnapshotTime::BeforeLoad);
-            load_snapshots(sandbox, schema, &Vec::from_iter(before))
+            load_snapshots(sandbox, schema, &[(trial, before.collect())])
         }
-        Source::History(of) => load_snapshots(sandbox, schema, &Vec::from_iter(named(of.as_str()))),
-        Source::Current(_) => Ok(()),
+        Source::History(of) => {
+            load_snapshots(sandbox, schema, &[(trial, named(of.as_str()).collect())])
+        }
+        Source::Current(_) | Source::Trials => Ok(()),
     }
 }
 
@@ -156,26 +169,26 @@ fn of_operation<'a>(op: &'a Operation, column: &str) -> Cell<'a> {
     }
 }
 
-/// Replaces the table's rows with those of these snapshots.
+/// Replaces the table's rows with those of each trial's snapshots.
 pub(super) fn load_snapshots(
     sandbox: &Sandbox,
     schema: &Schema,
-    snapshots: &[&Snapshot],
+    trials: &[(u64, Vec<&Snapshot>)],
 ) -> Result<(), QueryError> {
-    let mut times = Vec::from_iter(snapshots.iter().map(|it| it.time));
-    times.sort();
-    times.dedup();
-    let tables = snapshots.iter().filter_map(|snapshot| {
-        let table = snapshot.table.as_deref().ok()?;
-        let place =
-            |name: &String| (table.columns.iter()).position(|it| it.eq_ignore_ascii_case(name));
-        Some((
-            *snapshot,
-            table,
-            Vec::from_iter(schema.columns.iter().map(place)),
-        ))
-    });
-    let tables = Vec::from_iter(tables);
+    let mut tables = Vec::new();
+    for (trial, snapshots) in trials {
+        let mut times = Vec::from_iter(snapshots.iter().map(|it| it.time));
+        times.sort();
+        times.dedup();
+        tables.extend(snapshots.iter().filter_map(|snapshot| {
+            let table = snapshot.table.as_deref().ok()?;
+            let place =
+                |name: &String| (table.columns.iter()).position(|it| it.eq_ignore_ascii_case(name));
+            let sample = times.partition_point(|time| *time < snapshot.time);
+            let places = Vec::from_iter(schema.columns.iter().map(place));
+            Some(((*trial, sample, *snapshot), table, places))
+        }));
+    }
     let types = (0..schema.columns.len()).map(|column| {
         let own = tables
             .iter()
@@ -189,8 +202,7 @@ pub(super) fn load_snapshots(
     if columns.is_empty() {
         return Ok(());
     }
-    for (snapshot, table, places) in &tables {
-        let sample = times.partition_point(|time| *time < snapshot.time);
+    for &((trial, sample, snapshot), table, ref places) in &tables {
         let rows = table.rows.iter().map(|row| {
             places.iter().zip(&columns).map(move |it| match it {
                 (Some(place), _) => row.get(*place).map_or(NULL, cell),
@@ -200,7 +212,7 @@ pub(super) fn load_snapshots(
                 (None, _) => NULL,
             })
         });
-        insert(sandbox, &schema.name, &columns, rows)?;
+        insert(sandbox, (schema, trial), &columns, rows)?;
     }
     let rows: usize = tables.iter().map(|(_, table, _)| table.rows.len()).sum();
     let read = sandbox.columns_read(&schema.name);

@@ -4,6 +4,7 @@ mod canary;
 mod database;
 mod judge;
 mod load;
+mod query;
 mod sandbox;
 mod schema;
 mod witness;
@@ -11,13 +12,14 @@ mod words;
 
 use refute_history::units::Period;
 use refute_history::{
-    Category, CheckerName, Model, Nanos, OptionError, Options, nearest, parse_options,
+    Category, CheckerName, Model, Nanos, OptionError, Options, Value, parse_options,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::database::{Database, Undecided};
 use self::judge::Judge;
+pub use self::query::{Answer, AnswerLimit, BadQuery, RunQuery};
 use self::sandbox::{Author, QueryError, Sandbox};
 use self::schema::{Schema, Source, resolve};
 use self::witness::Detail;
@@ -141,6 +143,11 @@ impl Invariant {
         Detail::deserialize(&anomaly.detail).is_ok_and(|detail| detail.was_shrinking)
     }
 
+    /// The cells of the first rows that it returned, other than the ids of operations.
+    pub fn values_in(anomaly: &Anomaly) -> Vec<Value> {
+        Detail::deserialize(&anomaly.detail).map_or_else(|_| Vec::new(), Detail::values)
+    }
+
     fn returns_again(
         &self,
         subject: Subject<'_>,
@@ -157,23 +164,7 @@ impl Invariant {
 }
 
 fn refusal(key: &str, error: &QueryError, available: &[Schema], used: &[Schema]) -> OptionError {
-    let choice =
-        |typed: &str, known: Vec<&str>, otherwise: &str| match nearest(typed, known.clone()) {
-            Some(name) => format!("did you mean `{name}`?"),
-            None => format!("there are `{}`{otherwise}", known.join("`, `")),
-        };
-    let hint = match error {
-        QueryError::NoTable(name) => {
-            let is_plain = |it: &&Schema| it.snapshot().is_none_or(|of| of == it.name);
-            let names = available.iter().filter(is_plain).map(|it| it.name.as_str());
-            choice(name, names.collect(), "; `system.observe` adds more")
-        }
-        QueryError::NoColumn(name) => {
-            let names = used.iter().flat_map(|it| &it.columns).map(String::as_str);
-            choice(name, names.collect(), "; text goes in single quotes")
-        }
-        _ => "write one statement in SQLite's dialect of SQL".to_owned(),
-    };
+    let hint = schema::hint(error, available, used);
     OptionError::new(key, format!("option `{key}`: {error}")).hint(hint)
 }
 

@@ -1,6 +1,6 @@
 //! Finds the tables that a statement needs, and creates them empty.
 
-use refute_history::{Snapshot, Table};
+use refute_history::{Snapshot, Table, nearest};
 
 use super::sandbox::{Author, QueryError, Sandbox};
 use super::words::{clock_call, mentions, quoted};
@@ -31,6 +31,7 @@ const FAULTS: [&str; 7] = [
     "landed",
 ];
 const LOGS: [&str; 3] = ["node", "ts", "line"];
+const TRIALS: [&str; 5] = ["scenario", "seed", "purpose", "outcome", "reason"];
 
 /// A snapshot's table has these only if the query names them, so that `SELECT *` does not.
 pub(super) const NODE: &str = "_node";
@@ -45,6 +46,8 @@ pub(super) enum Source {
     Ops,
     Faults,
     Logs,
+    /// Only a query of a whole run has it.
+    Trials,
     /// The snapshot of that name, at the moment that is being checked.
     Current(String),
     Before(String),
@@ -58,9 +61,21 @@ pub(super) struct Schema {
     pub columns: Vec<String>,
     /// No row has told its columns, so it has whichever a statement asks for.
     pub is_open: bool,
+    /// In a query of a whole run, the name of a further, first column with the trial's number.
+    pub trial_column: Option<&'static str>,
 }
 
 impl Schema {
+    fn fixed(name: &str, source: Source, columns: &[&str]) -> Schema {
+        Schema {
+            name: name.to_owned(),
+            source,
+            columns: columns.iter().map(|it| it.to_string()).collect(),
+            is_open: false,
+            trial_column: None,
+        }
+    }
+
     /// All that a query may name, given each snapshot's name and columns.
     pub fn all(observed: Vec<(String, Vec<String>)>) -> Vec<Schema> {
         let built_in = [
@@ -68,12 +83,7 @@ impl Schema {
             ("faults", Source::Faults, &FAULTS),
             ("logs", Source::Logs, &LOGS),
         ];
-        let built_in = built_in.map(|(name, source, columns)| Schema {
-            name: name.to_owned(),
-            source,
-            columns: columns.iter().map(|it| it.to_string()).collect(),
-            is_open: false,
-        });
+        let built_in = built_in.map(|(name, source, columns)| Schema::fixed(name, source, columns));
         let observed = observed.into_iter().flat_map(|(name, columns)| {
             let views = [
                 ("", Source::Current(name.clone())),
@@ -85,13 +95,14 @@ impl Schema {
                 source,
                 is_open: columns.is_empty(),
                 columns: columns.clone(),
+                trial_column: None,
             })
         });
         built_in.into_iter().chain(observed).collect()
     }
 
     /// Each snapshot has the columns that it had at any time.
-    pub fn of_snapshots(snapshots: &[Snapshot]) -> Vec<Schema> {
+    pub fn of_snapshots<'a>(snapshots: impl IntoIterator<Item = &'a Snapshot>) -> Vec<Schema> {
         let mut observed: Vec<(String, Table)> = Vec::new();
         for snapshot in snapshots {
             let known = observed.iter().position(|it| it.0 == snapshot.name);
@@ -107,9 +118,27 @@ impl Schema {
         Schema::all(observed.into_iter().map(columns).collect())
     }
 
+    /// The tables of all trials together. A name that the user has taken gets a `_` before it.
+    pub fn of_run<'a>(snapshots: impl IntoIterator<Item = &'a Snapshot>) -> Vec<Schema> {
+        let mut all = Schema::of_snapshots(snapshots);
+        let is_taken = all.iter().any(|it| it.name.eq_ignore_ascii_case("trials"));
+        let name = if is_taken { "_trials" } else { "trials" };
+        all.insert(0, Schema::fixed(name, Source::Trials, &TRIALS));
+        for schema in &mut all {
+            let is_taken = schema.has("trial");
+            schema.trial_column = Some(if is_taken { "_trial" } else { "trial" });
+        }
+        all
+    }
+
+    pub fn column_names(&self) -> impl Iterator<Item = &str> {
+        let own = self.columns.iter().map(String::as_str);
+        self.trial_column.into_iter().chain(own)
+    }
+
     pub fn snapshot(&self) -> Option<&str> {
         match &self.source {
-            Source::Ops | Source::Faults | Source::Logs => None,
+            Source::Ops | Source::Faults | Source::Logs | Source::Trials => None,
             Source::Current(name) | Source::Before(name) | Source::History(name) => Some(name),
         }
     }
@@ -124,6 +153,8 @@ impl Schema {
             self.columns.iter().enumerate().map(|(place, name)| {
                 format!("{} {}", quoted(name), types.get(place).unwrap_or(&""))
             });
+        let trial = self.trial_column.map(|name| format!("{name} INTEGER"));
+        let typed = trial.into_iter().chain(typed);
         let (name, mut columns) = (quoted(&self.name), Vec::from_iter(typed).join(", "));
         if columns.is_empty() {
             columns += Table::VALUE;
@@ -178,4 +209,25 @@ pub(super) fn resolve(
         changed.ok_or(error)?.create(sandbox, &[])?;
     }
     Err(QueryError::RanAway("columns"))
+}
+
+/// What to do about a statement that [`resolve`] refused.
+pub(super) fn hint(error: &QueryError, available: &[Schema], used: &[Schema]) -> String {
+    let choice =
+        |typed: &str, known: Vec<&str>, otherwise: &str| match nearest(typed, known.clone()) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => format!("there are `{}`{otherwise}", known.join("`, `")),
+        };
+    match error {
+        QueryError::NoTable(name) => {
+            let is_plain = |it: &&Schema| it.snapshot().is_none_or(|of| of == it.name);
+            let names = available.iter().filter(is_plain).map(|it| it.name.as_str());
+            choice(name, names.collect(), "; `system.observe` adds more")
+        }
+        QueryError::NoColumn(name) if !used.is_empty() => {
+            let names = used.iter().flat_map(Schema::column_names);
+            choice(name, names.collect(), "; text goes in single quotes")
+        }
+        _ => "write one statement in SQLite's dialect of SQL".to_owned(),
+    }
 }

@@ -27,6 +27,19 @@ pub(super) struct Detail {
     pub was_shrinking: bool,
 }
 
+impl Detail {
+    pub fn values(self) -> Vec<Value> {
+        let rows = self.rows.iter().take(ROWS_TOLD);
+        let cells = rows.flat_map(|row| self.columns.iter().zip(row));
+        let cells = cells.filter(|(name, _)| !is_id(name));
+        Vec::from_iter(cells.filter_map(|(_, cell)| Value::deserialize(cell).ok()))
+    }
+}
+
+fn is_id(column: &str) -> bool {
+    column.to_ascii_lowercase().ends_with("op_id")
+}
+
 fn json(cell: &Sql) -> serde_json::Value {
     match cell {
         Sql::Null | Sql::Blob(_) => serde_json::Value::Null,
@@ -90,7 +103,6 @@ pub(super) fn anomaly(invariant: &Invariant, subject: Subject<'_>, breach: &Brea
 
 /// Those in a column `op_id`, or else the few that were given the first cell of a row.
 fn operations(rows: &Rows, ops: &[Operation]) -> Vec<u64> {
-    let is_id = |name: &str| name.to_ascii_lowercase().ends_with("op_id");
     let told = || rows.shown.iter().take(ROWS_TOLD);
     let mut ids: Vec<u64> = if rows.columns.iter().any(|name| is_id(name)) {
         let cells = told().flat_map(|row| rows.columns.iter().zip(row));

@@ -8,6 +8,7 @@ mod convert;
 mod diff;
 mod discover;
 mod doctor;
+mod explain;
 mod explore;
 mod export;
 mod fetch;
@@ -19,6 +20,7 @@ mod manual;
 mod merge;
 mod pki;
 mod points;
+mod query;
 mod report;
 mod run;
 mod runs;
@@ -47,6 +49,10 @@ pub enum Command {
     Convert(convert::Arguments),
     /// Judge a run again from its records, and write its reports
     Report(report::Arguments),
+    /// Show one finding or scenario on a timeline, with its faults and the nodes' log lines
+    Explain(explain::Arguments),
+    /// Ask a run's operations, faults, logs and snapshots a question in SQL
+    Query(query::Arguments),
     /// Inject a plan's faults again and again into one long-lived system
     Soak(soak::Arguments),
     /// Search for the smallest plan that still fails, and write it
@@ -115,6 +121,8 @@ impl Command {
             Command::Check(arguments) => arguments.run(output),
             Command::Convert(arguments) => arguments.run(output),
             Command::Report(arguments) => arguments.run(output),
+            Command::Explain(arguments) => arguments.run(output),
+            Command::Query(arguments) => arguments.run(output),
             Command::Diff(arguments) => arguments.run(output),
             Command::Soak(arguments) => arguments.run(output),
             Command::Shrink(arguments) => arguments.run(output),

@@ -62,7 +62,7 @@ pub fn export(
     })
 }
 
-fn find<'a>(
+pub(super) fn find<'a>(
     trials: &'a [StoredTrial],
     wanted: &str,
     dir: &Path,

@@ -7,6 +7,7 @@ mod kept;
 mod plan_file;
 pub(crate) mod provenance;
 mod recorder;
+mod records;
 mod rounds;
 mod secrets;
 mod shrink;
@@ -33,6 +34,8 @@ pub use crate::error::CampaignError;
 pub use explore::explore;
 #[doc(hidden)]
 pub use export::{Exported, export};
+#[doc(hidden)]
+pub use records::{Records, explain};
 pub use shrink::{Shrinking, Shrunk};
 pub use soak::soak;
 pub use stored::{judge_again, merge, report};

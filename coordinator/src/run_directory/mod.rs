@@ -1,6 +1,7 @@
 //! The run directory: records of what was seen, and the result and reports made from them.
 
 mod files;
+mod history_parts;
 mod ledger;
 mod metrics;
 mod observed;
@@ -15,7 +16,7 @@ use std::sync::Mutex;
 use refute_plan::Plan;
 use refute_report::Digests;
 use refute_search::Ledger;
-use refute_verdict::{RESULT_FORMAT, RUN_FORMAT, RunRecord, RunResult};
+use refute_verdict::{RUN_FORMAT, RunRecord, RunResult};
 
 pub(crate) use files::{sha256, slug};
 pub(crate) use observed::{LOG_CUT, read_logs};
@@ -41,6 +42,8 @@ pub(crate) struct RunDirectory {
     lock: Option<File>,
     /// Of the trials in the last report, so that each history is read for it only once.
     digests: Mutex<Digests>,
+    /// Likewise for the logs of each finding.
+    excerpts: Mutex<reports::KnownExcerpts>,
 }
 
 /// All that a run directory records, but for the histories.
@@ -125,6 +128,13 @@ impl RunDirectory {
         root.join(RUN).symlink_metadata().is_ok()
     }
 
+    /// Opens a run without its lock, which would make `report` or a resumed search find it busy.
+    pub fn open_to_read(root: &Path) -> Result<RunDirectory, CampaignError> {
+        let mut directory = RunDirectory::open(root)?;
+        directory.lock = None;
+        Ok(directory)
+    }
+
     /// Opens a run, which may still be going on. It changes nothing.
     pub fn open(root: &Path) -> Result<RunDirectory, CampaignError> {
         let not_a_run = |cause: String| CampaignError::NotARun {
@@ -153,6 +163,7 @@ impl RunDirectory {
             root,
             lock,
             digests: Mutex::default(),
+            excerpts: Mutex::default(),
         })
     }
 
@@ -172,12 +183,15 @@ impl RunDirectory {
         files::write_json(&self.root.join(RUN), record)
     }
 
+    /// The result as it was last written, if it is there.
+    pub fn result(&self) -> Result<Option<RunResult>, CampaignError> {
+        let found = self.root.join(RESULT).symlink_metadata().ok();
+        (found.map(|_| RunDirectory::published(&self.root))).transpose()
+    }
+
     pub fn load(&self) -> Result<StoredRun, CampaignError> {
         // It is made again from the records, but a newer or damaged one is not ours to replace.
-        let result = self.root.join(RESULT);
-        if result.symlink_metadata().is_ok() {
-            files::read_json::<RunResult>(&result, RESULT_FORMAT)?;
-        }
+        self.result()?;
         let record: RunRecord = files::read_json(&self.root.join(RUN), RUN_FORMAT)?;
         let path = self.root.join(PLAN);
         let source = files::read(&path)?;

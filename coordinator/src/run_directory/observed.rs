@@ -64,10 +64,25 @@ impl RunDirectory {
     pub fn logs(&self, records: &[LogRecord], until_ts: Nanos) -> Logs {
         read_logs(&self.root, records, until_ts)
     }
+
+    /// With the lines of `setup` and of the clients, to the last.
+    pub fn whole_logs(&self, records: &[LogRecord]) -> Logs {
+        read_lines(&self.root, records, |_, _| true)
+    }
 }
 
 /// Leaves out the clients' lines, and what nodes print as they are stopped.
 pub(crate) fn read_logs(root: &Path, records: &[LogRecord], until_ts: Nanos) -> Logs {
+    read_lines(root, records, |ts, text| {
+        ts.is_none_or(|ts| ts <= until_ts) && Logs::is_the_nodes_own(text)
+    })
+}
+
+fn read_lines(
+    root: &Path,
+    records: &[LogRecord],
+    is_wanted: impl Fn(Option<Nanos>, &str) -> bool,
+) -> Logs {
     let mut logs = Logs::default();
     for record in records {
         let (node, mut text) = (Arc::<str>::from(record.node.as_str()), String::new());
@@ -84,7 +99,7 @@ pub(crate) fn read_logs(root: &Path, records: &[LogRecord], until_ts: Nanos) -> 
             let (ts, text) = stamped.map_or((None, line), |(seconds, text)| {
                 (Some((seconds * 1e9) as Nanos), text)
             });
-            if ts.is_some_and(|ts| ts > until_ts) || !Logs::is_the_nodes_own(text) {
+            if !is_wanted(ts, text) {
                 continue;
             } else if text == Logs::DROPPED || ts.is_none() && text.contains(LOG_CUT) {
                 logs.gap = Some(format!("the log of {node} is not whole: {text}"));

@@ -107,7 +107,7 @@ impl RunDirectory {
         files.try_for_each(|history| self.verify_one(history))
     }
 
-    fn verify_one(&self, history: &StoredFile) -> Result<(), CampaignError> {
+    pub fn verify_one(&self, history: &StoredFile) -> Result<(), CampaignError> {
         let path = files::inside(&self.root, &history.path)?;
         match files::sha256_of(files::open(&path)?) {
             Ok(found) if found == history.sha256 => Ok(()),

@@ -5,7 +5,7 @@ use refute_verdict::RunResult;
 use crate::document::{Block, Card, Document, Fold, Line, Span, Tone};
 use crate::figures::PATTERNS;
 use crate::words::{address, escaped};
-use crate::{Digests, sections};
+use crate::{Digests, Excerpts, sections};
 
 const STYLE: &str = concat!(include_str!("page.css"), include_str!("figures.css"));
 /// Should some text ever get past `escaped`, the browser still runs and fetches nothing.
@@ -13,7 +13,13 @@ const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
 /// `report.html`. A trial with no digest is drawn without its operations.
 pub fn html(result: &RunResult, digests: &Digests) -> String {
-    write(&sections::report(result, Some(digests)))
+    html_with_logs(result, digests, &Excerpts::new())
+}
+
+/// The same, in which each finding shows its log lines.
+#[doc(hidden)]
+pub fn html_with_logs(result: &RunResult, digests: &Digests, excerpts: &Excerpts) -> String {
+    write(&sections::report(result, Some(digests), excerpts))
 }
 
 pub(crate) fn write(document: &Document) -> String {

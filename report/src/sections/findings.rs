@@ -3,13 +3,15 @@
 use refute_verdict::{Finding, RunResult};
 
 use super::Witness;
+use crate::Excerpts;
 use crate::document::{Block, Card, Fold, Line, Span, Tone, badge, output, paragraph, remark};
+use crate::explanation::{around_finding, entry_lines, legend};
 
-pub(super) fn section(result: &RunResult, draws: bool) -> Vec<Block> {
+pub(super) fn section(result: &RunResult, draws: bool, excerpts: &Excerpts) -> Vec<Block> {
     let mut blocks = vec![Block::Section("Findings")];
     blocks.extend(result.findings.is_empty().then(|| remark("None.")));
     let each = result.findings.iter();
-    blocks.extend(each.map(|finding| Block::Card(card(result, finding, draws))));
+    blocks.extend(each.map(|finding| Block::Card(card(result, finding, draws, excerpts))));
     blocks
 }
 
@@ -35,13 +37,19 @@ pub(crate) fn place(result: &RunResult, number: u64) -> String {
     format!("{noun} {number}")
 }
 
-fn card(result: &RunResult, finding: &Finding, draws: bool) -> Card {
+fn card(result: &RunResult, finding: &Finding, draws: bool, excerpts: &Excerpts) -> Card {
     let trial = result.trials().find(|trial| trial.number == finding.trial);
     let faults = trial.map_or(&[][..], |trial| &trial.faults);
     let summary = finding.summary.iter().cloned();
     let mut body = Vec::from_iter(summary.map(|it| paragraph(Span::Strong(it))));
     body.extend(Witness::of(finding, faults).blocks(draws));
     body.extend(output(&finding.output));
+    let logs = excerpts.get(&finding.id);
+    if let Some((entries, control)) = logs.and_then(|it| around_finding(result, finding, it)) {
+        body.push(paragraph(Span::Strong("Log lines around it".to_owned())));
+        body.push(Block::Verbatim(entry_lines(&entries)));
+        body.push(remark(legend(&entries, control).join(" ")));
+    }
     let seen = Line::from(format!("{}, seed {},", finding.scenario, finding.seed));
     let mut facts = vec![
         (

@@ -27,11 +27,15 @@ pub(crate) use verdicts::{
 };
 pub(crate) use witness::Witness;
 
-use crate::Digests;
 use crate::document::{Block, Document, bullets, paragraph, remark};
+use crate::{Digests, Excerpts};
 
 /// It has figures only if it is given digests.
-pub(crate) fn report(result: &RunResult, digests: Option<&Digests>) -> Document {
+pub(crate) fn report(
+    result: &RunResult,
+    digests: Option<&Digests>,
+    excerpts: &Excerpts,
+) -> Document {
     let draws = digests.is_some();
     let mut blocks = verdicts::section(result);
     blocks.extend(
@@ -40,7 +44,7 @@ pub(crate) fn report(result: &RunResult, digests: Option<&Digests>) -> Document 
             .iter()
             .flat_map(|s| soak::section(result, s, draws)),
     );
-    blocks.extend(findings::section(result, draws));
+    blocks.extend(findings::section(result, draws, excerpts));
     let search = result.exploration.iter();
     blocks.extend(search.flat_map(|it| exploration::section(result, it, draws)));
     blocks.extend(coverage::section(result));

@@ -1,0 +1,89 @@
+//! What kept a trial from proving more, and what to do about it.
+
+use refute_verdict::{Decision, TrialOutcome, TrialResult, Verdict};
+
+use super::Inquiry;
+use crate::sections::fault_name;
+
+/// None repeats the reason, or another.
+pub(super) fn notes(inquiry: &Inquiry<'_>) -> Vec<String> {
+    let of_trial = inquiry.trial.into_iter().flat_map(of_trial);
+    let of_scenario = inquiry.scenario.notes.iter().map(|it| (None, it.clone()));
+    let mut told = inquiry.reason().unwrap_or_default().to_owned();
+    let mut notes = Vec::new();
+    for (subject, text) in of_trial.chain(of_scenario) {
+        if !told.contains(&text) {
+            told += &text;
+            notes.push(subject.map_or_else(|| text.clone(), |it| format!("{it}: {text}")));
+        }
+    }
+    notes
+}
+
+/// Each with what it is about, the likeliest cause first.
+fn of_trial(trial: &TrialResult) -> Vec<(Option<String>, String)> {
+    let mut all = Vec::from_iter(trial.problems.iter().map(|it| (None, it.message.clone())));
+    for step in trial.steps.iter().filter(|it| !it.outcome.succeeded()) {
+        let place = step.node.iter().map(|node| format!(" on {node}"));
+        let subject = format!("`{}`{}", step.key, String::from_iter(place));
+        all.push((Some(subject), step.outcome.summary()));
+    }
+    for fault in &trial.faults {
+        let record = &fault.record;
+        let remarks = fault
+            .missing_proof
+            .iter()
+            .chain(&record.error)
+            .chain(&record.late);
+        all.extend(remarks.map(|it| (Some(fault_name(record)), it.clone())));
+    }
+    for recovery in trial.recoveries.iter().filter(|it| it.settled_ts.is_none()) {
+        let subject = format!("{} did not settle", recovery.node);
+        all.extend(recovery.detail.clone().map(|it| (Some(subject), it)));
+    }
+    for checked in trial
+        .checks
+        .iter()
+        .filter(|it| it.check.result == Decision::Unknown)
+    {
+        let subject = format!("{} could not decide", checked.checker);
+        all.extend(checked.check.reason.clone().map(|it| (Some(subject), it)));
+    }
+    // A pass is explained by all that it rests on.
+    let has_held = trial.outcome == TrialOutcome::Held;
+    for item in &trial.audit {
+        let answer = match item.holds {
+            Some(false) => "no",
+            Some(true) if has_held => "yes",
+            _ => continue,
+        };
+        all.push((
+            Some(format!("{}? {answer}", item.question)),
+            item.measured.clone(),
+        ));
+    }
+    all.extend(trial.notes.iter().map(|it| (None, it.clone())));
+    all
+}
+
+pub(super) fn advice(verdict: Verdict) -> Option<&'static str> {
+    Some(match verdict {
+        Verdict::InconclusiveEnv => {
+            "Mend what the reason names: the plan's `start`, `ready` or `setup`, the client, or the machine."
+        }
+        Verdict::InconclusiveFaultNotProven => {
+            "Aim the fault at a link, a clock, a path or an event that the system uses while the load runs."
+        }
+        Verdict::InconclusiveOracleTooWeak => {
+            "Make the trial able to fail: writes must succeed, the fault must meet the clients, and every node must come back."
+        }
+        Verdict::PartialSurface => "Give the scenario a `model`, a `workload` and a checker.",
+        Verdict::PartialModel => {
+            "Give it what the reason names: more seeds, a longer `--check-timeout`, or a load that reaches more."
+        }
+        Verdict::FailReproducible
+        | Verdict::FailNondeterministic
+        | Verdict::PassSmoke
+        | Verdict::PassHardening => return None,
+    })
+}
