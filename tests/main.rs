@@ -30,6 +30,7 @@ mod lab_machines;
 mod lint;
 mod lint_rules;
 mod manual;
+mod mcp;
 mod mutants;
 mod names;
 mod network_faults;

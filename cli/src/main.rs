@@ -12,6 +12,7 @@ mod local;
 mod log_queue;
 mod logging;
 mod outlook;
+mod mcp;
 mod output;
 mod own_binary;
 mod plan_file;

@@ -8,6 +8,7 @@ use refute_node_agent::{AS_USER_COMMAND, SUPERVISE_COMMAND, run_as_user, supervi
 
 use crate::exit::Exit;
 use crate::local::journals;
+use crate::mcp;
 
 pub fn run_if_asked() -> Option<ExitCode> {
     let arguments = std::env::args_os().skip(1);
@@ -16,22 +17,26 @@ pub fn run_if_asked() -> Option<ExitCode> {
         .collect();
     match arguments.split_first()? {
         (command, rest) if command == refute_lab::COMMAND => Some(refute_lab::run_stage(rest)),
-        (command, []) if command == SUPERVISE_COMMAND => Some(for_a_node(supervise())),
+        (command, []) if command == SUPERVISE_COMMAND => Some(exit_with(supervise())),
         (command, [user, program, rest @ ..]) if command == AS_USER_COMMAND => {
-            Some(for_a_node(run_as_user(user, program, rest)))
+            Some(exit_with(run_as_user(user, program, rest)))
         }
         (command, [state]) if command == journals::HEAL_COMMAND => {
             Some(journals::heal_and_print(state.as_ref()))
+        }
+        (command, [server, ..]) if command == mcp::CHILD_COMMAND => {
+            let cause = mcp::exec_as_child(server, std::env::args_os().skip(3));
+            Some(exit_with(Err(cause)))
         }
         _ => None,
     }
 }
 
-fn for_a_node(ended: std::io::Result<()>) -> ExitCode {
+fn exit_with(ended: std::io::Result<()>) -> ExitCode {
     let Err(cause) = ended else {
         return ExitCode::SUCCESS;
     };
-    // This is the node's log, whose reader may be the agent that has just died.
+    // The reader may be the agent or the server that has just died.
     let _ = writeln!(std::io::stderr(), "refute: {cause}");
     Exit::RefuteFailed.into()
 }

@@ -2,6 +2,7 @@
 
 mod etcd;
 mod hosts;
+mod mcp;
 mod network;
 mod observing;
 mod operator;

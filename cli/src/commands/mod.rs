@@ -17,6 +17,7 @@ mod init;
 mod lint;
 mod list;
 mod manual;
+mod mcp;
 mod merge;
 mod pki;
 mod points;
@@ -71,6 +72,8 @@ pub enum Command {
     Discover(discover::Arguments),
     /// Install the skills that teach an AI coding agent to design and run plans
     Skills(skills::Arguments),
+    /// Serve the commands as tools to an AI agent, over the Model Context Protocol
+    Mcp(mcp::Arguments),
     /// Print a shell's completions
     Completions(manual::Completions),
     /// Write the manual pages
@@ -132,6 +135,7 @@ impl Command {
             Command::Init(arguments) => arguments.run(output),
             Command::Discover(arguments) => arguments.run(output),
             Command::Skills(arguments) => arguments.run(output),
+            Command::Mcp(arguments) => arguments.run(),
             Command::Completions(arguments) => arguments.run(output),
             Command::Man(arguments) => arguments.run(output),
             Command::Lint(arguments) => arguments.run(output),

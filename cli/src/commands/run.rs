@@ -11,6 +11,7 @@ use refute_verdict::{Selection, Shard, Tier};
 
 use crate::exit::{Exit, Failure};
 use crate::outlook::Outlook;
+use crate::mcp::lab_only;
 use crate::output::Output;
 use crate::plan_file::{self, LoadedPlan};
 use crate::remote::FleetArguments;
@@ -71,6 +72,14 @@ pub struct PlanArguments {
     /// How long each checker may take on one history [default: 2m]
     #[arg(long, value_name = "TIME")]
     check_timeout: Option<Period>,
+
+    /// For `refute mcp`, which tells the id before the run has one
+    #[arg(long, hide = true)]
+    run_id: Option<String>,
+
+    /// For `refute mcp`: refuse a plan that acts outside a lab
+    #[arg(long, hide = true)]
+    lab_only: bool,
 }
 
 impl PlanArguments {
@@ -83,7 +92,10 @@ impl PlanArguments {
             plan,
             overrides,
         } = plan_file::load(&self.plan, &self.set, output)?;
-        let run_id = campaign::new_run_id();
+        if self.lab_only {
+            lab_only::require(&plan, &self.scenario, &overrides)?;
+        }
+        let run_id = self.run_id.unwrap_or_else(campaign::new_run_id);
         Ok(RunRequest {
             plan_path: path,
             plan_dir: dir,

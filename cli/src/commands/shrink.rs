@@ -10,6 +10,7 @@ use refute_verdict::Size;
 
 use crate::exit::{Exit, Failure};
 use crate::outlook::Outlook;
+use crate::mcp::lab_only;
 use crate::output::Output;
 use crate::summary::{self, ShrinkBrief};
 use crate::{catalogue, local};
@@ -33,12 +34,19 @@ pub struct Arguments {
     /// The plan to write, which must be a new file [default: DIR/shrunk-NAME.yaml]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
+
+    /// For `refute mcp`: refuse a plan that acts outside a lab
+    #[arg(long, hide = true)]
+    lab_only: bool,
 }
 
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         let shrinking = Shrinking::open(&self.dir, &self.scenario, self.out)?;
         let (plan_dir, overrides) = (shrinking.plan_dir.clone(), shrinking.overrides.clone());
+        if self.lab_only {
+            lab_only::require(&shrinking.plan, &[self.scenario], &overrides)?;
+        }
         let is_valid = |plan: &Plan| plan.passes(catalogue::lint, &overrides);
         let output = &output.with_outlook(Outlook::lasting(&self.dir, self.budget));
         let (shrunk, interrupted) = local::execute(&plan_dir, output, async |executor| {
