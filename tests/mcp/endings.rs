@@ -88,7 +88,7 @@ fn follow_tells_the_fault_and_the_time_left_and_cancel_heals() {
     wait_until("follow tells of the fault", || {
         followed = (run.session).call("follow", json!({"id": run.id, "wait_seconds": 0}));
         let doing = &followed["untrusted_data"]["trial"]["doing"];
-        doing.to_string().contains("command on n1")
+        doing.to_string().contains("fault on n1")
     });
     assert_eq!(followed["state"], "running");
     assert!(followed["seconds_left"].as_u64() > Some(60), "{followed}");

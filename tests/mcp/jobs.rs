@@ -14,12 +14,6 @@ fn bad_input_is_an_error_at_once_and_no_value_is_taken_for_a_flag() {
     let mut session = Session::start(sandbox.command(&["mcp"]));
     for (tool, arguments, code, told) in [
         (
-            "lint",
-            json!({"plan": "typo.yaml"}),
-            "invalid-plan",
-            "registre",
-        ),
-        (
             "run",
             json!({"plan": "typo.yaml"}),
             "invalid-plan",
@@ -63,6 +57,9 @@ fn bad_input_is_an_error_at_once_and_no_value_is_taken_for_a_flag() {
         assert!(message.contains(told), "{message}");
     }
     assert!(!sandbox.path("refute-runs").exists());
+    let linted = &session.call("lint", json!({"plan": "typo.yaml"}))["untrusted_data"];
+    assert_eq!(linted["valid"], false);
+    assert!(linted["errors"].to_string().contains("registre"));
 }
 
 #[test]

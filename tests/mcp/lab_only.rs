@@ -23,7 +23,7 @@ fn a_plan_that_acts_outside_the_lab_is_refused_before_anything_runs() {
     let checked_by = |checker| plan("safety", &[scenario(json!({"checkers": [checker]}))]);
     let mut with_a_model = checked_by(json!({"linearizability": {"model": "touch ran"}}));
     with_a_model["scenarios"][0]["model"] = "custom".into();
-    let own = json!({"ops": null, "operations": {"get": {"kind": "read"}}});
+    let own = json!({"ops": null, "keys": null, "operations": {"get": {"kind": "read"}}});
     let workload = &mut with_a_model["scenarios"][0]["workload"];
     *workload = with(workload.take(), own);
     let mut without_nodes = with(plan_of_commands(json!({})), json!({"system": {}}));
@@ -41,7 +41,7 @@ fn a_plan_that_acts_outside_the_lab_is_refused_before_anything_runs() {
             "`runs_on: hosts`",
         ),
         (
-            checked_by(json!({"command": {"run": "touch ran"}})),
+            checked_by(json!({"command": {"run": "touch ran", "canary": "touch ran"}})),
             "`command` checker",
         ),
         (with_a_model, "`model` program"),

@@ -10,8 +10,8 @@ use refute_history::units::Period;
 use refute_verdict::{Selection, Shard, Tier};
 
 use crate::exit::{Exit, Failure};
-use crate::outlook::Outlook;
 use crate::mcp::lab_only;
+use crate::outlook::Outlook;
 use crate::output::Output;
 use crate::plan_file::{self, LoadedPlan};
 use crate::remote::FleetArguments;

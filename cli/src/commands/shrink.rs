@@ -9,8 +9,8 @@ use refute_plan::Plan;
 use refute_verdict::Size;
 
 use crate::exit::{Exit, Failure};
-use crate::outlook::Outlook;
 use crate::mcp::lab_only;
+use crate::outlook::Outlook;
 use crate::output::Output;
 use crate::summary::{self, ShrinkBrief};
 use crate::{catalogue, local};
