@@ -40,7 +40,7 @@ fn a_smoke_pass_looks_like_one_and_the_audit_says_what_each_pass_rests_on() {
     let cut = json!({"type": "partition", "target": "leader", "at": "100ms", "for": "300ms"});
     let one_way = json!({"type": "partition", "shape": "one-way", "target": "follower", "at": "100ms", "for": "300ms"});
     let pause = |at| json!({"type": "pause", "target": "leader", "at": at, "for": "100ms"});
-    let scenario = |name: &str, claim, faults| json!({"name": name, "falsifies": claim, "command": "sleep 1", "duration": "1s", "faults": faults});
+    let scenario = |name: &str, claim, faults| json!({"name": name, "falsifies": claim, "command": "sleep 2", "duration": "1s", "faults": faults});
     let claim = |id| json!({"id": id, "category": "operational", "statement": "It works."});
     // A partition lands only where there are packets to drop.
     let chatter =
@@ -83,7 +83,7 @@ fn a_smoke_pass_looks_like_one_and_the_audit_says_what_each_pass_rests_on() {
     );
     assert!(html.contains("<h1><span class=\"badge smoke\">DONE, smoke only"));
     for view in [&shown, &markdown, &html] {
-        assert!(view.contains("It is not a full pass."), "{view}");
+        assert!(view.contains("is not a full pass."), "{view}");
         assert!(
             view.contains("one failover and symmetric partitions: narrow"),
             "{view}"

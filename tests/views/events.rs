@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{events, shell, sleepers};
+use super::{WITH_A_FAULT, events, shell, sleepers};
 use crate::support::toy::{self, plan, scenario};
 use crate::support::{Ended, require_programs};
 
@@ -13,10 +13,7 @@ fn kinds(ended: &Ended) -> Vec<String> {
 
 #[test]
 fn progress_warnings_and_the_log_are_all_events_and_the_directory_comes_first() {
-    let pause = "faults: [{ type: pause, at: 50ms, for: 100ms }]";
-    let sandbox = sleepers(&format!(
-        "command: sleep 0.3, duration: 300ms, seeds: 1, {pause}"
-    ));
+    let sandbox = sleepers(&format!("seeds: 1, {WITH_A_FAULT}"));
     let run = "export REFUTE_LOG=refute=debug; refute run plan.yaml --tier smoke --events --json";
     let ended = shell(&sandbox, run).exited(0);
     let (all, kinds) = (events(&ended), kinds(&ended));

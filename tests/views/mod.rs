@@ -14,6 +14,11 @@ use crate::support::{BINARY, Ended, Sandbox};
 
 const CLAIMS: &str = "claims: [{ id: C, category: operational, statement: It works. }]\n";
 
+/// Keys of a scenario whose command lasts until its fault is over, however late that comes.
+const WITH_A_FAULT: &str = "duration: 300ms, command: 'until test -e {{ node.dir }}/off; do sleep 0.02; done', \
+    faults: [{ type: command, at: 50ms, for: 100ms, inject: 'touch {{ node.dir }}/on', \
+    proof: 'test -e {{ node.dir }}/on', heal: 'mv {{ node.dir }}/on {{ node.dir }}/off' }]";
+
 /// A folder with a plan whose one scenario, `s`, has these keys.
 fn sleepers(keys: &str) -> Sandbox {
     let sandbox = Sandbox::new();

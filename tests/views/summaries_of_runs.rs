@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{assert_has, commands, shell, sleepers, summary};
+use super::{WITH_A_FAULT, assert_has, commands, shell, sleepers, summary};
 use crate::run_directory::fixture;
 use crate::support::toy::{self, flag, plan, scenario};
 use crate::support::{Sandbox, require_programs};
@@ -34,12 +34,18 @@ fn a_failure_comes_first_and_leads_to_explain_shrink_and_a_replay() {
         ]
     );
     assert_has(&shell(&sandbox, "refute report it*").stdout, explain);
+    assert_has(&shell(&sandbox, explain).stdout, "stale-read");
 }
 
 #[test]
 fn an_inconclusive_scenario_has_its_reason_and_leads_to_explain() {
-    let (json, text) = summary(&fixture("run-1-revision-1"), "refute report run", 3);
+    let sandbox = fixture("run-1-revision-1");
+    let (json, text) = summary(&sandbox, "refute report run", 3);
     assert_eq!(commands(&json), ["refute explain run client-cannot-start"]);
+    assert_has(
+        &shell(&sandbox, commands(&json)[0]).stdout,
+        "no such module",
+    );
     assert_eq!(json["scenarios"][0]["blame"], "harness");
     assert_has(&text, "no such module");
 }
@@ -102,8 +108,7 @@ fn whatever_makes_a_run_worth_less_shows() {
 
 #[test]
 fn a_smoke_pass_leads_to_the_hardening_tier_and_that_to_a_search() {
-    let pause = "faults: [{ type: pause, at: 50ms, for: 100ms }]";
-    let sandbox = sleepers(&format!("command: sleep 0.3, duration: 300ms, {pause}"));
+    let sandbox = sleepers(WITH_A_FAULT);
     let smoke = "refute run plan.yaml --tier smoke --set \"word=it's \\$HOME\" --out out --summary";
     let ended = shell(&sandbox, &format!("{smoke} --json")).exited(0);
     assert_eq!(ended.stderr.lines().count(), 1, "{}", ended.stderr);
@@ -164,4 +169,23 @@ fn an_expected_failure_does_not_hide_what_else_was_found() {
     assert_has(&json["warnings"].to_string(), "Unexpected findings");
     assert_has(&text, "the plan does not expect F1");
     assert_eq!(commands(&json)[0], "refute explain out F1");
+}
+
+#[test]
+fn a_shard_is_no_whole_pass_and_a_merge_leads_to_the_shard_that_it_lacks() {
+    let sandbox = sleepers("command: 'true'");
+    let shard = shell(
+        &sandbox,
+        "refute run plan.yaml --shard 1/3 --out one --summary",
+    );
+    for told in ["only shard 1/3", "Run the other shards"] {
+        assert_has(&shard.stdout, told);
+    }
+    let merged = shell(&sandbox, "refute merge one --out all --summary --json");
+    let merged = merged.exited(3).json();
+    assert_has(&merged["warnings"].to_string(), "2/3, 3/3");
+    assert_eq!(
+        commands(&merged)[0],
+        "refute run plan.yaml --shard 2/3 --summary"
+    );
 }

@@ -147,28 +147,18 @@ impl Arguments {
 }
 
 fn in_brief(survey: &Survey) -> Vec<PointBrief> {
-    let brief = |yaml, node: &String, count| PointBrief {
-        yaml,
-        nodes: vec![node.clone()],
-        count,
-    };
     let served = survey.service_calls.iter();
-    let served = served.map(|it| {
-        brief(
-            format!("fault: {}", it.fault),
-            &it.point.node,
-            it.point.count,
-        )
-    });
+    let served = served.map(|it| ("fault", &it.fault, &it.point.node, it.point.count));
     let own = survey.points.iter();
-    let own = own.map(|it| {
-        brief(
-            format!("when: {}", it.clause),
-            &it.point.node,
-            it.point.count,
-        )
-    });
-    served.chain(own).collect()
+    let own = own.map(|it| ("when", &it.clause, &it.point.node, it.point.count));
+    let each = served
+        .chain(own)
+        .map(|(key, yaml, node, count)| PointBrief {
+            yaml: format!("{key}: {yaml}"),
+            nodes: vec![node.clone()],
+            count,
+        });
+    each.collect()
 }
 
 fn in_words(survey: &Survey) -> String {

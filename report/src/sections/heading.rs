@@ -83,9 +83,9 @@ fn smoke(result: &RunResult) -> Option<&'static str> {
     let has = |verdict| (result.scenarios.iter()).any(|it| it.verdict == Some(verdict));
     let has_smoke_passes = has(Verdict::PassSmoke);
     match result.selection.tier {
-        Tier::Smoke if has_smoke_passes || result.verdict == RunVerdict::Done => {
-            Some("This is a smoke run, with one seed for each scenario. It is not a full pass.")
-        }
+        Tier::Smoke if has_smoke_passes || result.verdict == RunVerdict::Done => Some(
+            "This is a smoke run, with one seed for each scenario. A smoke pass is not a full pass.",
+        ),
         _ if has_smoke_passes && !has(Verdict::PassHardening) && result.soak.is_none() => {
             Some("Every pass is a smoke pass: too few trials withstood a fault for a full one.")
         }

@@ -6,6 +6,7 @@ mod bench;
 mod catching_up;
 mod evidence_removed;
 mod exits;
+mod narrow;
 mod proofs;
 mod runs;
 mod shrinking;
