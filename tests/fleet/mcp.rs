@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Fleet, assert_has, plan_of_one_command};
 use crate::mcp::{Departure, Session, plan_with_a_long_fault};
-use crate::support::wait_until;
+use crate::support::{toy, wait_until};
 
 const DESTRUCTIVE: [&str; 2] = ["mcp", "--allow-destructive"];
 
@@ -43,6 +43,39 @@ fn a_run_on_a_coordinator_needs_the_flag_and_reading_it_does_not() {
         assert_has(&reader.call(tool, arguments).to_string(), told);
     }
     reader.refusal("query", json!({"run": "none"}), "unknown-run");
+
+    std::fs::remove_dir_all(fleet.sandbox.path("refute-runs")).unwrap();
+    let job = reader.call(
+        "shrink",
+        json!({"run": id, "scenario": "s", "budget": "1s"}),
+    );
+    let shrunk = reader.finish(&job);
+    let plan = shrunk["untrusted_data"]["plan"].as_str().unwrap();
+    assert_has(&fleet.sandbox.read(plan), "it broke");
+}
+
+#[test]
+fn a_search_on_a_coordinator_is_followed_and_cancelled() {
+    let Some(fleet) = Fleet::of_agents(&["a"]) else {
+        return;
+    };
+    let gentle = json!({"faults": null, "explore": {"faults": ["pause"], "max_duration": "1s"}});
+    let mut plan = toy::plan("safety", &[toy::scenario(gentle)]);
+    plan["system"]["files"] = json!(["store.py"]);
+    let folder = toy::sandbox(&plan);
+    let mut session = Session::start(fleet.command_as("alice", &DESTRUCTIVE));
+    let search = json!({"plan": folder.path("plan.yaml"), "for": "10m"});
+    let id = session.call("explore", search)["id"].take();
+    wait_until("a trial has ended", || {
+        let job = session.call("follow", json!({"id": id, "wait_seconds": 1}));
+        job["untrusted_data"]["trials_ended"].as_u64() > Some(0)
+    });
+    session.refusal("query", json!({"run": id}), "run-in-progress");
+    assert_eq!(
+        session.call("cancel", json!({"id": id}))["state"],
+        "cancelled"
+    );
+    assert_eq!(fleet.summary(id.as_str().unwrap())["state"], "cancelled");
 }
 
 #[test]

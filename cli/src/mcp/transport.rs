@@ -103,10 +103,7 @@ async fn read_messages(messages: mpsc::Sender<ClientJsonRpcMessage>, errors: Wri
         let is_delivered = match read_message(&line, &mut is_initialized) {
             Ok(None) => true,
             Ok(Some(message)) => messages.send(message).await.is_ok(),
-            Err((error, id)) => {
-                let answer = ServerJsonRpcMessage::error(error, id);
-                errors.clone().write(answer).await.is_ok()
-            }
+            Err(answer) => errors.clone().write(*answer).await.is_ok(),
         };
         if !is_delivered {
             return;
@@ -118,8 +115,9 @@ async fn read_messages(messages: mpsc::Sender<ClientJsonRpcMessage>, errors: Wri
 fn read_message(
     line: &[u8],
     is_initialized: &mut bool,
-) -> Result<Option<ClientJsonRpcMessage>, (ErrorData, Option<RequestId>)> {
-    let unparsed = |cause: String| (ErrorData::parse_error(cause, None), None);
+) -> Result<Option<ClientJsonRpcMessage>, Box<ServerJsonRpcMessage>> {
+    let answer = |error, id| Box::new(ServerJsonRpcMessage::error(error, id));
+    let unparsed = |cause: String| answer(ErrorData::parse_error(cause, None), None);
     if line.len() > MAX_LINE_BYTES {
         let cause = format!("the message is longer than {MAX_LINE_BYTES} bytes");
         return Err(unparsed(cause));
@@ -138,7 +136,7 @@ fn read_message(
         return Ok(None);
     }
     let id = RequestId::deserialize(&json["id"]).ok();
-    let invalid = |cause: &'static str| (ErrorData::invalid_request(cause, None), id.clone());
+    let invalid = |cause: &'static str| answer(ErrorData::invalid_request(cause, None), id.clone());
     let is_notification = !has("id") && json["jsonrpc"] == "2.0" && json["method"].is_string();
     match ClientJsonRpcMessage::deserialize(&json) {
         Ok(JsonRpcMessage::Request(request)) => {
@@ -148,7 +146,7 @@ fn read_message(
                 _ if json["method"] == "initialize" => {
                     let cause =
                         "`initialize` needs `protocolVersion`, `capabilities` and `clientInfo`";
-                    return Err((ErrorData::invalid_params(cause, None), id));
+                    return Err(answer(ErrorData::invalid_params(cause, None), id));
                 }
                 // Since 2026-07-28 a request names its version, and needs no handshake.
                 other if *is_initialized || other.get_meta().protocol_version().is_some() => {}
