@@ -1,4 +1,4 @@
-//! `init`, `discover` and `skills install`.
+//! `init` and `discover`.
 
 use std::os::unix::fs::symlink;
 
@@ -171,69 +171,4 @@ fn discover_gives_each_find_its_file_and_line_and_skips_what_it_should() {
     assert_eq!(places("charts"), ["charts/store/Chart.yaml:1"]);
     assert_eq!(places("fault_scripts"), ["scripts/cut.sh:2"]);
     sandbox.refute(&["discover", "nowhere"]).exited(2);
-}
-
-const SKILL: &str = "skills/refute-design/SKILL.md";
-
-#[test]
-fn skills_go_where_coding_agents_look_with_the_references_that_they_link() {
-    let sandbox = Sandbox::new();
-    sandbox.refute(&["skills", "install"]).exited(0);
-    for product in [".claude", ".agents"] {
-        for name in ["refute-design", "refute-execute"] {
-            let dir = format!("{product}/skills/{name}");
-            let skill = sandbox.read(&format!("{dir}/SKILL.md"));
-            assert!(skill.starts_with(&format!("---\nname: {name}\ndescription: ")));
-            for link in skill
-                .split("](")
-                .skip(1)
-                .map(|rest| rest.split(')').next().unwrap())
-            {
-                assert!(
-                    sandbox.read(&format!("{dir}/{link}")).starts_with("# "),
-                    "{link}"
-                );
-            }
-        }
-    }
-}
-
-#[test]
-fn each_installed_recipe_is_a_plan_that_passes_lint() {
-    let sandbox = Sandbox::new();
-    sandbox.refute(&["skills", "install"]).exited(0);
-    let page = sandbox.read(".agents/skills/refute-design/references/recipes.md");
-    let recipes: Vec<_> = page.split("\n## ").skip(1).collect();
-    assert_eq!(recipes.len(), 4);
-    for recipe in recipes {
-        let plan = recipe.split("```").nth(1).unwrap();
-        sandbox.write("plan.yaml", plan.strip_prefix("yaml\n").unwrap());
-        sandbox.refute(&["lint", "plan.yaml"]).exited(0);
-    }
-}
-
-#[test]
-fn an_edited_skill_is_kept_unless_forced_and_an_earlier_releases_is_replaced() {
-    let sandbox = Sandbox::new();
-    sandbox.write(SKILL, "old");
-    sandbox.write(
-        "skills/.refute-skills.json",
-        include_str!("fixtures/skills-receipt-1.json"),
-    );
-    sandbox
-        .refute(&["skills", "install", "--dir", "skills"])
-        .exited(0);
-    let current = sandbox.read(SKILL);
-    assert_ne!(current, "old");
-
-    sandbox.write(SKILL, "mine");
-    let kept = sandbox
-        .refute(&["skills", "install", "--dir", "skills"])
-        .exited(2);
-    assert!(kept.stderr.contains(SKILL));
-    assert_eq!(sandbox.read(SKILL), "mine");
-    sandbox
-        .refute(&["skills", "install", "--dir", "skills", "--force"])
-        .exited(0);
-    assert_eq!(sandbox.read(SKILL), current);
 }

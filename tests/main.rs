@@ -46,6 +46,7 @@ mod shards;
 mod shop;
 mod shrink;
 mod simulation;
+mod skills;
 mod soak;
 mod support;
 mod system_keys;

@@ -1,5 +1,7 @@
 //! `refute skills`: writes the skills that teach an AI coding agent to design and run plans.
 
+mod pages;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -10,32 +12,6 @@ use sha2::{Digest, Sha256};
 
 use crate::exit::{Exit, Failure};
 use crate::output::Output;
-
-macro_rules! files {
-    ($($path:literal),+) => { &[$(($path, include_str!(concat!("../../../skills/", $path)))),+] };
-}
-
-const FILES: &[(&str, &str)] = files![
-    "refute-design/SKILL.md",
-    "refute-design/references/calls.md",
-    "refute-design/references/checkers.md",
-    "refute-design/references/dns.md",
-    "refute-design/references/drivers.md",
-    "refute-design/references/faults.md",
-    "refute-design/references/histories.md",
-    "refute-design/references/host-faults.md",
-    "refute-design/references/invariants.md",
-    "refute-design/references/isolation.md",
-    "refute-design/references/operations.md",
-    "refute-design/references/plans.md",
-    "refute-design/references/recipes.md",
-    "refute-design/references/service-faults.md",
-    "refute-design/references/techniques.md",
-    "refute-design/references/triggers.md",
-    "refute-execute/SKILL.md",
-    "refute-execute/references/explore.md",
-    "refute-execute/references/results.md"
-];
 
 /// Claude Code reads the first. Codex, Copilot CLI, Cursor and Gemini CLI read the second.
 const DEFAULT_DIRS: [&str; 2] = [".claude/skills", ".agents/skills"];
@@ -138,7 +114,8 @@ fn install(dir: &Path, force: bool, installed: &mut Installed) -> io::Result<()>
     // Without a readable receipt, whatever differs counts as edited.
     let stored = fs::read(dir.join(RECEIPT_FILE)).unwrap_or_default();
     let mut receipt: Receipt = serde_json::from_slice(&stored).unwrap_or_default();
-    for &(name, content) in FILES {
+    for page in pages::PAGES {
+        let (name, content) = (page.installed, page.installed_text());
         let (path, wanted) = (dir.join(name), digest(content.as_bytes()));
         let present = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
