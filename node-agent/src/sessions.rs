@@ -71,13 +71,13 @@ impl Sessions {
                 let agent = self.agent.clone();
                 blocking(move || attach::discover(&selector, &agent.config.policy))
                     .await
-                    .map(Answer::of)
+                    .map(Answer::new)
             }
             Request::Open(opening) => self.open(id, *opening).await,
             Request::Close => {
                 let residue = session()?.close().await;
                 lock(&self.open).remove(&id);
-                Ok(Answer::of(Closed { residue }))
+                Ok(Answer::new(Closed { residue }))
             }
             request => session()?.carry_out(request).await,
         }

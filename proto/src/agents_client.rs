@@ -8,6 +8,7 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Channel;
 
+use crate::compat::Negotiation;
 use crate::wire::{self, agents_client};
 use crate::{Dial, Entry, FromAgent, Inbound, LinkError, MAX_MESSAGE_BYTES, ToAgent, transport};
 
@@ -28,9 +29,12 @@ impl AgentsClient {
         &self,
         outbound: mpsc::Receiver<FromAgent>,
     ) -> Result<Inbound<ToAgent>, LinkError> {
-        let outbound = ReceiverStream::new(outbound).map(wire::FromAgent::from);
+        let peer = Negotiation::default();
+        let (told, outbound) = (peer.clone(), ReceiverStream::new(outbound));
+        let outbound = outbound.map(move |message| message.into_wire(&told));
         let inbound = self.connect().await?.control(outbound).await?.into_inner();
-        Ok(Box::pin(inbound.map(|message| message?.try_into())))
+        let inbound = inbound.map(move |message| ToAgent::received(message?, &peer));
+        Ok(Box::pin(inbound))
     }
 
     /// The answers are the sequence numbers through which all entries have arrived.

@@ -9,6 +9,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use tokio_stream::{Stream, StreamExt};
 use tonic::{Request, Response, Status, Streaming};
 
+use crate::compat::Negotiation;
 use crate::serving::{Outbound, caller};
 use crate::wire::{self, agents_server};
 use crate::{AuditLog, Entry, FromAgent, LinkError, MAX_MESSAGE_BYTES, Role, Routes, ToAgent};
@@ -68,13 +69,15 @@ impl agents_server::Agents for Agents {
         request: Request<Streaming<wire::FromAgent>>,
     ) -> Result<Response<Self::ControlStream>, Status> {
         let agent = caller(&request, Role::Agent, "join", &self.audit)?;
-        let inbound = request.into_inner().map(|message| message?.try_into());
+        let peer = Negotiation::default();
+        let (heard, inbound) = (peer.clone(), request.into_inner());
+        let inbound = inbound.map(move |message| FromAgent::received(message?, &heard));
         let joined = self.gate.control(&agent, Box::pin(inbound)).await;
         let refusal = joined.as_ref().err().map(|denial| denial.0.clone());
         self.audit.record(&agent, "join", Value::Null, refusal);
         let outbound = ReceiverStream::new(joined?);
         Ok(Response::new(Box::pin(
-            outbound.map(|message| Ok(message.into())),
+            outbound.map(move |message| Ok(message.into_wire(&peer))),
         )))
     }
 

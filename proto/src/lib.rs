@@ -4,9 +4,11 @@
 
 mod agents_client;
 mod agents_server;
+mod answers;
 mod audit;
 mod authority;
 mod base64_text;
+mod calls;
 pub mod clock;
 mod compat;
 mod control;
@@ -37,11 +39,13 @@ mod wire {
 
 pub use agents_client::AgentsClient;
 pub use agents_server::{AgentGate, Denial, Inbound};
+pub use answers::AnswerBody;
 pub use audit::AuditLog;
 pub use authority::Authority;
+pub use calls::{Answer, Call, Refusal, Reply};
 #[allow(deprecated)]
 pub use compat::{Errand, OperatorGate, OperatorsClient, Submission, Update};
-pub use control::{Answer, Call, FromAgent, Heartbeat, Hello, Refusal, Reply, ToAgent};
+pub use control::{FromAgent, Heartbeat, Hello, ToAgent};
 pub use events::Event;
 pub use identity::{Identity, IdentityError, Issued, Peer, Role};
 pub use link::{LinkError, MAX_MESSAGE_BYTES, PROTOCOL};

@@ -10,6 +10,7 @@ mod peers;
 mod pki;
 mod queue;
 mod refusals;
+mod released;
 mod survival;
 mod typed_api;
 mod units;

@@ -110,7 +110,7 @@ impl Handler for Nodes {
         if let Request::Close = request {
             ended.cancel();
         }
-        Ok(Answer::of(()))
+        Ok(Answer::new(()))
     }
 
     fn renew(&self, sessions: &[String]) {

@@ -276,7 +276,7 @@ async fn close(node: &TrialNode, lost_an_agent: bool) -> Vec<String> {
         .call(&node.session, &Request::Close, CLOSE_TIMEOUT)
         .await;
     node.agent.forget_session(&node.session);
-    let residue = match closed.and_then(|answer| answer.body::<Closed>()) {
+    let residue = match closed.and_then(|answer| answer.read::<Closed>()) {
         Ok(closed) => closed.residue,
         // A lost agent heals by its leases and its journal, and the trial's verdict tells of it.
         Err(_) if lost_an_agent || !node.opened.load(Relaxed) => Vec::new(),

@@ -6,9 +6,8 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use refute_plan::Member;
-use refute_proto::{Answer, Location, Refusal, Request};
+use refute_proto::{Answer, AnswerBody, Location, Refusal, Request};
 use refute_verdict::Problem;
-use serde::de::DeserializeOwned;
 
 use super::{System, refused};
 use crate::{AgentLink, lock};
@@ -32,8 +31,8 @@ impl TrialNode {
             .await
     }
 
-    pub async fn ask<T: DeserializeOwned>(&self, request: Request) -> Result<T, Problem> {
-        let answer = self.call(request).await.and_then(|answer| answer.body());
+    pub async fn ask<T: AnswerBody>(&self, request: Request) -> Result<T, Problem> {
+        let answer = self.call(request).await.and_then(|answer| answer.read());
         answer.map_err(|refusal| refused(&self.name, refusal))
     }
 

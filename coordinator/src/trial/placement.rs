@@ -111,7 +111,7 @@ async fn discover(
     let asked = agents.iter().filter(has_labels).map(|agent| async move {
         let request = Request::Discover(selector.clone());
         let answer = agent.call("", &request, DISCOVERY_TIMEOUT).await;
-        let found = answer.and_then(|answer| answer.body::<Discovery>());
+        let found = answer.and_then(|answer| answer.read::<Discovery>());
         found
             .map(|found| (agent, found))
             .map_err(|cause| PlacementError::Refused {

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use refute_proto::ShippedFile;
 
-/// They travel in one message, as base64.
+/// They travel in one message, and to an agent of the first release as base64.
 const MAX_SHIPPED_BYTES: u64 = 16 << 20;
 
 /// Also ends a walk through links that lead in a circle.

@@ -77,7 +77,7 @@ impl<'a> RunningRound<'a> {
             tokio::join!(armed, self.foreign_ports(&step.fault.kind, parts));
         record.foreign_ports = foreign_ports;
         for (part, armed) in parts.iter().zip(armed) {
-            let stop_signal = armed.and_then(|answer| answer.body::<Option<String>>());
+            let stop_signal = armed.and_then(|answer| answer.read::<Option<String>>());
             if let Some(Some(name)) = self.note_refusal(record, part.node, stop_signal)
                 && let Some(signal) = &mut record.signal
             {
@@ -212,7 +212,7 @@ impl<'a> RunningRound<'a> {
         let lifted = parts.iter().map(|it| it.node.call(Request::Lift { fault }));
         for (part, answer) in parts.iter().zip(join_all(lifted).await) {
             let answer =
-                answer.and_then(|answer| Ok((answer.body::<Option<Lifted>>()?, answer.evidence)));
+                answer.and_then(|answer| Ok((answer.read::<Option<Lifted>>()?, answer.evidence)));
             if let Some((Some(lifted), evidence)) = self.note_refusal(record, part.node, answer) {
                 in_effect.push(part.timeline.place(lifted.applied.to_ts));
                 self.add_part(record, part, lifted, evidence);

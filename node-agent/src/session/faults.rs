@@ -228,7 +228,7 @@ impl Session {
         };
         lock(&self.faults).slots.remove(&fault);
         let Some(report) = report else {
-            return Ok(Answer::of(None::<Lifted>));
+            return Ok(Answer::new(None::<Lifted>));
         };
         let Report {
             evidence,
@@ -239,14 +239,14 @@ impl Session {
             error,
             notes,
         } = report.map_err(Refusal::failed)??;
-        let mut answer = Answer::of(Lifted {
+        let mut answer = Answer::new(Some(Lifted {
             applied,
             lifted,
             healed,
             lapsed,
             error,
             notes,
-        });
+        }));
         answer.evidence = evidence;
         Ok(answer)
     }

@@ -53,7 +53,7 @@ pub struct Session {
 impl Session {
     pub async fn carry_out(self: Arc<Self>, request: Request) -> Result<Answer, Refusal> {
         let _working = self.work.token();
-        let done = Answer::of;
+        let done = Answer::new;
         match request {
             Request::Abort => {
                 self.aborted.cancel();
@@ -64,25 +64,25 @@ impl Session {
                 Ok(done(()))
             }
             Request::Lift { fault } => self.lift(fault).await,
-            Request::EndWatch { watch } => self.end_watch(watch).await.map(Answer::of),
-            Request::EndRound => self.end_round().await.map(Answer::of),
+            Request::EndWatch { watch } => self.end_watch(watch).await.map(Answer::new),
+            Request::EndRound => self.end_round().await.map(Answer::new),
             _ if self.aborted.is_cancelled() => Err(Refusal::failed("the trial was aborted")),
             Request::Prepare { members } => blocking(move || self.prepare(members))
                 .await
-                .map(Answer::of),
+                .map(Answer::new),
             Request::Start => blocking(move || self.start()).await.map(done),
-            Request::Await(condition) => self.await_condition(condition).await.map(Answer::of),
+            Request::Await(condition) => self.await_condition(condition).await.map(Answer::new),
             Request::Configure(round) => self.configure(*round).map(done),
             Request::Initialise => self.initialise().await.map(done),
             Request::Connect => self.connect().await.map(done),
-            Request::IsLeader => self.leads(Some(0)).await.map(Answer::of),
-            Request::LeadsShard { key } => self.leads(key).await.map(Answer::of),
-            Request::Locate => self.locate().await.map(Answer::of),
+            Request::IsLeader => self.leads(Some(0)).await.map(Answer::new),
+            Request::LeadsShard { key } => self.leads(key).await.map(Answer::new),
+            Request::Locate => self.locate().await.map(Answer::new),
             Request::Moved { members } => {
                 self.learn_places(&members);
                 Ok(done(()))
             }
-            Request::Load { start_ns } => self.clone().load(start_ns).await.map(Answer::of),
+            Request::Load { start_ns } => self.clone().load(start_ns).await.map(Answer::new),
             Request::ExtendLoad { until_ns } => {
                 self.cues().extend_load(until_ns);
                 Ok(done(()))
@@ -99,11 +99,11 @@ impl Session {
                 self.cues().spare_key(from_ns);
                 Ok(done(()))
             }
-            Request::ForeignPorts => self.clone().foreign_ports().await.map(Answer::of),
-            Request::Observe(source) => self.observe(source).await.map(Answer::of),
-            Request::TryWrites => self.try_writes().await.map(Answer::of),
-            Request::Run { step, timeout } => self.run(&step, timeout.0).await.map(Answer::of),
-            Request::Arm { fault, injection } => self.arm(fault, injection).await.map(Answer::of),
+            Request::ForeignPorts => self.clone().foreign_ports().await.map(Answer::new),
+            Request::Observe(source) => self.observe(source).await.map(Answer::new),
+            Request::TryWrites => self.try_writes().await.map(Answer::new),
+            Request::Run { step, timeout } => self.run(&step, timeout.0).await.map(Answer::new),
+            Request::Arm { fault, injection } => self.arm(fault, injection).await.map(Answer::new),
             Request::Fire { fault, at_ns } => self.fire(fault, at_ns).await.map(done),
             Request::End { fault } => {
                 self.end_fault(fault);
@@ -114,13 +114,13 @@ impl Session {
                 self.open_watch(watch, gate, at_ns);
                 Ok(done(()))
             }
-            Request::AwaitMatch { watch } => Ok(Answer::of(self.await_match(watch).await)),
+            Request::AwaitMatch { watch } => Ok(Answer::new(self.await_match(watch).await)),
             Request::CloseWatch { watch } => {
                 self.close_watch(watch);
                 Ok(done(()))
             }
             Request::FinalReads { keys, deadline } => {
-                self.final_reads(keys, deadline.0).await.map(Answer::of)
+                self.final_reads(keys, deadline.0).await.map(Answer::new)
             }
             Request::Discover(_) | Request::Open(_) | Request::Close => {
                 Err(Refusal::failed("that request is not for a session"))

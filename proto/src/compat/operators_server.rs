@@ -8,6 +8,7 @@ use tokio_stream::StreamExt;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
 
+use super::results::{RESULT, as_released};
 use crate::convert::ToWire;
 use crate::runs_server::{Audited, pieces};
 use crate::serving::Outbound;
@@ -109,7 +110,10 @@ impl OperatorGate for AsReleased {
         id: &str,
         path: Option<String>,
     ) -> Result<mpsc::Receiver<Result<Piece, OperatorError>>, OperatorError> {
-        self.0.fetch(id, path)
+        match path.as_deref() == Some(RESULT) {
+            true => self.0.fetch(id, path).map(as_released),
+            false => self.0.fetch(id, path),
+        }
     }
 }
 

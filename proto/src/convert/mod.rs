@@ -73,7 +73,10 @@ pub(crate) fn field<T: FromWire<W>, W>(name: &'static str, wire: W) -> Result<T,
 
 /// Protobuf drops the fields that a reader does not know. What it kept is then shorter than what
 /// the sender says that it sent.
-fn require_whole(message: &impl prost::Message, sent_bytes: u64) -> Result<(), WireError> {
+pub(crate) fn require_whole(
+    message: &impl prost::Message,
+    sent_bytes: u64,
+) -> Result<(), WireError> {
     match (message.encoded_len() as u64) < sent_bytes {
         true => Err(Defect::UnknownField.into()),
         false => Ok(()),
@@ -108,7 +111,7 @@ macro_rules! sent_messages {
         $(renaming { $($own:ident: $theirs:ident),+ })? $(skipping { $($skipped:ident),+ })?;)+) => {$(
         impl ToWire<$wire> for $domain {
             fn to_wire(self) -> $wire {
-                let Self { $($field,)* $($($own,)+)? $($($skipped: _,)+)? .. } = self;
+                let Self { $($field,)* $($($own,)+)? $($($skipped: _,)+)? } = self;
                 $wire { $($field: $field.to_wire(),)* $($($theirs: $own.to_wire(),)+)? }
             }
         }
@@ -151,6 +154,23 @@ macro_rules! pairs {
                     super::field(stringify!($first), wire.$first)?,
                     super::field(stringify!($second), wire.$second)?,
                 ))
+            }
+        }
+    )+};
+}
+
+/// Lists and options within a oneof or a list, where protobuf needs a message around them.
+macro_rules! wrappers {
+    ($($domain:ty => $wire:path { $field:ident };)+) => {$(
+        impl ToWire<$wire> for $domain {
+            fn to_wire(self) -> $wire {
+                $wire { $field: self.to_wire() }
+            }
+        }
+
+        impl FromWire<$wire> for $domain {
+            fn from_wire(wire: $wire) -> Result<Self, WireError> {
+                super::field(stringify!($field), wire.$field)
             }
         }
     )+};
@@ -220,6 +240,8 @@ macro_rules! oneofs {
 }
 
 // After the macros, which they use.
+mod answers;
+mod requests;
 mod results;
 mod runs;
 mod values;

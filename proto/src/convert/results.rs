@@ -19,6 +19,7 @@ enums! {
         Safety, Liveness, Durability, Performance, Operational, Idempotency, Isolation, Ordering,
         Membership, Boundary, Fairness,
     };
+    verdict::Narrowness => wire::Narrowness { OneFaultKind, OneFailover, SymmetricPartitions };
     verdict::Severity => wire::Severity { P0, P1, P2, P3 };
     verdict::Trigger => wire::FindingTrigger { MessageTiming, FaultTiming, Reboot, NoFault };
     verdict::Control => wire::ControlOutcome {
@@ -71,7 +72,7 @@ sent_messages! {
     verdict::RunResult => wire::RunResult {
         run_id, verdict, reason, name, started_at, ended_at, interrupted, failures, residue,
         selection, overrides, provenance, merged, claims, findings, scenarios, not_run, coverage,
-        confidence, uncertainty, soak, exploration,
+        confidence, uncertainty, soak, exploration, redacted,
     } skipping { format };
     verdict::Selection => wire::Selection { scenarios, tier, seed, shard };
     verdict::Merged => wire::Merged { runs, missing_shards };
@@ -79,7 +80,9 @@ sent_messages! {
     verdict::Program => wire::Program { path, sha256 };
     verdict::ClaimResult => wire::ClaimResult {
         id, verdict, reason, category, statement, source, missing, scenarios, arms, not_covered,
+        rests_on,
     };
+    verdict::NarrowBasis => wire::NarrowBasis { kind, measured };
     verdict::ArmResult => wire::ArmResult { surface, verdict, scenarios, not_covered };
     verdict::Finding => wire::Finding {
         id, scenario, claim, kind, checker, severity, blame, trigger, symptom, expected, trial, seed,

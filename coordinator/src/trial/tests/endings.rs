@@ -54,7 +54,7 @@ async fn an_agent_that_is_lost_during_a_fault_ends_the_trial_and_the_others_are_
 #[tokio::test]
 async fn a_node_that_never_becomes_ready_gets_no_load_and_every_node_is_closed() {
     let ended = trial(LONG_FAULTS, |agent, request| match request {
-        Request::Await(_) if agent.name == "n2" => Reaction::Answer(Answer::of(Readiness {
+        Request::Await(_) if agent.name == "n2" => Reaction::Answer(Answer::new(Readiness {
             reached: Err("the port is closed".into()),
             running: false,
         })),
@@ -71,7 +71,7 @@ async fn a_node_that_never_becomes_ready_gets_no_load_and_every_node_is_closed()
 async fn what_an_agent_finds_at_the_end_is_residue_and_so_is_a_node_that_was_not_inspected() {
     let ended = trial("duration: 50ms", |agent, request| {
         match (agent.name.as_str(), request) {
-            ("n1", Request::Close) => Reaction::Answer(Answer::of(Closed {
+            ("n1", Request::Close) => Reaction::Answer(Answer::new(Closed {
                 residue: vec!["a rule".into()],
             })),
             ("n3", Request::Close) => Reaction::Refuse(Refusal::failed("it is busy")),

@@ -44,7 +44,7 @@ async fn a_trial_is_whole_only_if_every_operation_that_a_node_made_arrives() {
             }
             let add = |process| Operation::invoked(0, process, OpType::Add, clock::now());
             agent.record(Content::Operations(vec![add(0), add(1)]));
-            Reaction::Answer(Answer::of(Loaded {
+            Reaction::Answer(Answer::new(Loaded {
                 operations: made,
                 ..Loaded::default()
             }))

@@ -181,19 +181,19 @@ impl StandIn {
     /// What the agent of a healthy node with idle clients would say.
     async fn usual_answer(&self, request: Request) -> Result<Answer, Refusal> {
         Ok(match request {
-            Request::Open(_) | Request::Locate => Answer::of(Location {
+            Request::Open(_) | Request::Locate => Answer::new(Location {
                 addresses: vec![[192, 0, 2, self.name[1..].parse().unwrap()].into()],
                 dir: format!("/data/{}", self.name),
             }),
-            Request::Await(_) => Answer::of(Readiness {
+            Request::Await(_) => Answer::new(Readiness {
                 reached: Ok(clock::now()),
                 running: true,
             }),
             Request::Configure(round) => {
                 lock(&self.state).load_length = round.duration.nanos();
-                Answer::of(())
+                Answer::new(())
             }
-            Request::IsLeader => Answer::of(LeaderAnswer {
+            Request::IsLeader => Answer::new(LeaderAnswer {
                 asked: instant(clock::now()),
                 leader: Some(self.name == LEADER),
                 is_outsider: false,
@@ -202,27 +202,28 @@ impl StandIn {
             Request::Load { start_ns } => {
                 let end_ns = start_ns + lock(&self.state).load_length;
                 self.wait_until(end_ns).await;
-                Answer::of(Loaded::default())
+                Answer::new(Loaded::default())
             }
             Request::Arm { fault, injection } => {
                 let length = injection.length.nanos();
                 lock(&self.state).armed.insert(fault, length);
-                Answer::of(())
+                Answer::new(None::<String>)
             }
             Request::Fire { fault, at_ns } => self.fire(fault, at_ns).await?,
             Request::Lift { fault } => self.lift(fault).await,
-            Request::ForeignPorts => Answer::of([0_u16; 0]),
-            Request::TryWrites | Request::FinalReads { .. } => Answer::of(Loaded::default()),
-            Request::EndRound => Answer::of(Health::default()),
+            Request::ForeignPorts => Answer::new(Vec::<u16>::new()),
+            Request::Prepare { .. } => Answer::new(None::<refute_history::CommandOutcome>),
+            Request::TryWrites | Request::FinalReads { .. } => Answer::new(Loaded::default()),
+            Request::EndRound => Answer::new(Health::default()),
             Request::Abort => {
                 self.aborted.cancel();
-                Answer::of(())
+                Answer::new(())
             }
-            Request::Close => Answer::of(Closed {
+            Request::Close => Answer::new(Closed {
                 residue: Vec::new(),
             }),
-            // Every other request is answered with nothing, which also reads as `None`.
-            _ => Answer::of(()),
+            Request::AwaitMatch { .. } => Answer::new(None::<refute_proto::Matched>),
+            _ => Answer::new(()),
         })
     }
 
@@ -240,23 +241,23 @@ impl StandIn {
         let to_ts = from_ts + length;
         let in_force = Interval { from_ts, to_ts };
         lock(&self.state).fired.insert(fault, in_force);
-        Ok(Answer::of(()))
+        Ok(Answer::new(()))
     }
 
     async fn lift(&self, fault: u64) -> Answer {
         lock(&self.state).armed.remove(&fault);
         let Some(in_force) = lock(&self.state).fired.remove(&fault) else {
-            return Answer::of(None::<Lifted>);
+            return Answer::new(None::<Lifted>);
         };
         self.wait_until(in_force.to_ts).await;
-        let mut answer = Answer::of(Lifted {
+        let mut answer = Answer::new(Some(Lifted {
             applied: instant(in_force.from_ts),
             lifted: instant(clock::now()),
             healed: true,
             lapsed: false,
             error: None,
             notes: Vec::new(),
-        });
+        }));
         let proof = |&side| Evidence::new(side, "effects", 1.0).needing(Bound::AtLeast(1.0));
         answer.evidence = Side::ALL.iter().map(proof).collect();
         answer

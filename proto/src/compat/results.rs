@@ -1,0 +1,54 @@
+//! A result as the first release's command line can read it.
+
+use refute_verdict::{Audited, RunResult};
+use tokio::sync::mpsc;
+
+use crate::{OperatorError, Piece};
+
+/// That command line fetches this file by itself in order to print it.
+pub(super) const RESULT: &str = "result.json";
+
+/// It fails on any other.
+const KNOWN_QUESTIONS: [Audited; 9] = [
+    Audited::LoadFlowed,
+    Audited::OracleRan,
+    Audited::CanaryCaught,
+    Audited::FaultLanded,
+    Audited::BudgetMet,
+    Audited::NoPanic,
+    Audited::NoDeath,
+    Audited::Recovered,
+    Audited::HostHealthy,
+];
+
+const PIECE_BYTES: usize = 256 << 10;
+
+type Pieces = mpsc::Receiver<Result<Piece, OperatorError>>;
+
+/// Leaves out the audit's later questions. Every verdict and reason stays as it is.
+pub(super) fn as_released(stored: Pieces) -> Pieces {
+    let (pieces, queue) = mpsc::channel(1);
+    tokio::task::spawn_blocking(move || {
+        let json = match rewritten(stored) {
+            Ok(json) => json,
+            Err(error) => return drop(pieces.blocking_send(Err(error))),
+        };
+        for chunk in json.chunks(PIECE_BYTES) {
+            let (path, content) = (RESULT.to_owned(), chunk.to_vec().into());
+            let _ = pieces.blocking_send(Ok(Piece { path, content }));
+        }
+    });
+    queue
+}
+
+fn rewritten(mut stored: Pieces) -> Result<Vec<u8>, OperatorError> {
+    let mut json = Vec::new();
+    while let Some(piece) = stored.blocking_recv() {
+        json.extend_from_slice(&piece?.content);
+    }
+    let mut result: RunResult = serde_json::from_slice(&json).map_err(OperatorError::failed)?;
+    for trial in result.scenarios.iter_mut().flat_map(|it| &mut it.trials) {
+        (trial.audit).retain(|item| KNOWN_QUESTIONS.contains(&item.question));
+    }
+    serde_json::to_vec_pretty(&result).map_err(OperatorError::failed)
+}
