@@ -8,7 +8,11 @@ use crate::sections::fault_name;
 /// None repeats the reason, or another.
 pub(super) fn notes(inquiry: &Inquiry<'_>) -> Vec<String> {
     let of_trial = inquiry.trial.into_iter().flat_map(of_trial);
-    let of_scenario = inquiry.scenario.notes.iter().map(|it| (None, it.clone()));
+    // A scenario repeats its trials' notes, with their numbers.
+    let of_trials = || inquiry.scenario.trials.iter().flat_map(|it| &it.notes);
+    let is_own = |note: &&String| !of_trials().any(|it| note.starts_with(it));
+    let of_scenario = inquiry.scenario.notes.iter().filter(is_own);
+    let of_scenario = of_scenario.map(|it| (None, it.clone()));
     let mut told = inquiry.reason().unwrap_or_default().to_owned();
     let mut notes = Vec::new();
     for (subject, text) in of_trial.chain(of_scenario) {
@@ -30,11 +34,7 @@ fn of_trial(trial: &TrialResult) -> Vec<(Option<String>, String)> {
     }
     for fault in &trial.faults {
         let record = &fault.record;
-        let remarks = fault
-            .missing_proof
-            .iter()
-            .chain(&record.error)
-            .chain(&record.late);
+        let remarks = fault.missing_proof.iter().chain(&record.error);
         all.extend(remarks.map(|it| (Some(fault_name(record)), it.clone())));
     }
     for recovery in trial.recoveries.iter().filter(|it| it.settled_ts.is_none()) {
