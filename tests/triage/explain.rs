@@ -69,7 +69,10 @@ pub fn shows_the_cause(sandbox: &Sandbox, ref_twice: &str) {
 
 #[test]
 fn a_system_that_does_not_start_is_explained_by_its_last_words() {
-    let (text, it) = explained(&run("cannot-start", 3), &["crash"]);
+    let sandbox = run("cannot-start", 3);
+    let asked = sandbox.refute(&["query", "out", "SELECT * FROM ops"]);
+    assert!(asked.stderr.contains("rows may be missing from `ops`"));
+    let (text, it) = explained(&sandbox, &["crash"]);
     assert_eq!(it["scenario"]["verdict"], "INCONCLUSIVE-env");
     let line = &timeline(&it)[place_of(&it, "cannot open the ledger")];
     assert_eq!(
@@ -129,6 +132,23 @@ fn the_event_that_set_off_a_fault_is_on_the_timeline() {
         trigger.is_some() && text.contains("`when` matched"),
         "{text}"
     );
+}
+
+#[test]
+fn a_pass_is_never_explained_without_what_spoils_it() {
+    let sandbox = stored("run-1-triggers");
+    let mut result: Value = serde_json::from_str(&sandbox.read("out/result.json")).unwrap();
+    (result["residue"], result["interrupted"]) = (json!(["a rule on n1"]), json!(true));
+    result["scenarios"][0]["counts_as"] = json!("failure");
+    sandbox.write("out/result.json", result.to_string());
+    let (text, _) = explained(&sandbox, &["matches"]);
+    for words in [
+        "a rule on n1",
+        "was interrupted",
+        "PASS-smoke, which counts as: failure",
+    ] {
+        assert!(text.contains(words), "{text}");
+    }
 }
 
 #[test]

@@ -22,6 +22,11 @@ pub fn finds_the_order_that_was_charged_twice(sandbox: &Sandbox) -> String {
     // An invariant's own query runs as it is on one trial.
     let own = "SELECT ref FROM charges GROUP BY ref HAVING count(*) > 1";
     let of_one = ask(sandbox, own, &["--trial=1"]).exited(0).json();
+    let whole_rows = "SELECT ref FROM charges EXCEPT SELECT * FROM charges";
+    assert_eq!(
+        ask(sandbox, whole_rows, &["--trial=1"]).exited(0).json(),
+        json!([])
+    );
     assert_eq!(of_one, json!([{"ref": found[0]["ref"]}]));
     assert_eq!(
         rows(sandbox, "SELECT count(*) n FROM charges_before"),
@@ -41,7 +46,7 @@ pub fn finds_the_order_that_was_charged_twice(sandbox: &Sandbox) -> String {
     assert!(
         broken
             .stderr
-            .contains("rows are missing from `broken`, in trial 1"),
+            .contains("rows may be missing from `broken`, in trial 1"),
         "{}",
         broken.stderr
     );

@@ -5,10 +5,13 @@ use std::fmt;
 use refute_history::named_enum;
 use serde::Serialize;
 
-use crate::words::list;
-use crate::{Finding, RunResult, RunVerdict, ScenarioResult, Standing, Verdict};
+use crate::words::{count, list};
+use crate::{Finding, RunResult, RunVerdict, ScenarioResult, Standing, TrialOutcome, Verdict};
 
 pub const COMPARISON_FORMAT: u32 = 1;
+
+/// The chance of passing by luck above which a fix is in doubt.
+const MAX_LUCK: f64 = 0.05;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Comparison {
@@ -22,6 +25,9 @@ pub struct Comparison {
     pub gone_findings: Vec<Finding>,
     /// How what was tested differs.
     pub differences: Vec<Difference>,
+    /// One sentence for each gone finding that was so rare that the later run may have missed it.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub doubts: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -109,6 +115,9 @@ pub fn compare(before: &RunResult, after: &RunResult) -> Comparison {
         before: compared(before),
         after: compared(after),
         scenarios: scenarios.collect(),
+        doubts: (gone_findings.iter())
+            .filter_map(|gone| may_be_luck(gone, before, after))
+            .collect(),
         new_findings,
         gone_findings,
         differences: differing
@@ -119,6 +128,27 @@ pub fn compare(before: &RunResult, after: &RunResult) -> Comparison {
             })
             .collect(),
     }
+}
+
+/// Soaks and searches keep few of their trials, so only plain runs have a rate to go by.
+fn may_be_luck(gone: &Finding, before: &RunResult, after: &RunResult) -> Option<String> {
+    let is_plain = |run: &RunResult| run.soak.is_none() && run.exploration.is_none();
+    let trials = scenario(after, &gone.scenario)?.trials.iter();
+    let held = trials.filter(|it| it.purpose.counts() && it.outcome == TrialOutcome::Held);
+    let (held, seen, out_of) = (held.count(), gone.seen_in.len(), gone.out_of);
+    let miss = 1.0 - seen as f64 / out_of as f64;
+    let luck = miss.powf(held as f64);
+    (is_plain(before) && is_plain(after) && held > 0 && luck > MAX_LUCK).then(|| {
+        format!(
+            "{} showed in only {seen} of {}, so unchanged code passes {} about {:.0} times in 100; give {} at least {:.0} seeds",
+            gone.kind,
+            count(out_of, "trial"),
+            count(held, "trial"),
+            luck * 100.0,
+            gone.scenario,
+            MAX_LUCK.log(miss).ceil()
+        )
+    })
 }
 
 fn scenario<'a>(run: &'a RunResult, name: &str) -> Option<&'a ScenarioResult> {

@@ -21,6 +21,7 @@ pub(crate) fn rests_on(
 ) -> Vec<NarrowBasis> {
     let ran = || scenarios.iter().filter(|it| it.verdict.is_some());
     // These keep only a few of their trials, so all that is known is which types they injected.
+    // A search then says which of those landed.
     if run.soak_for.is_some() || run.exploration.is_some() {
         let types = ran().flat_map(|it| &it.fault_types);
         return Vec::from_iter(one_kind(types.map(String::as_str)));
@@ -43,7 +44,7 @@ fn landed<'a>(steps: &'a [Fault], trial: &'a TrialResult) -> Vec<Landed<'a>> {
     each.collect()
 }
 
-fn one_kind<'a>(types: impl Iterator<Item = &'a str>) -> Option<NarrowBasis> {
+pub(crate) fn one_kind<'a>(types: impl Iterator<Item = &'a str>) -> Option<NarrowBasis> {
     let types = BTreeSet::from_iter(types.filter(|name| *name != ACTION));
     let only = types.first().filter(|_| types.len() == 1)?;
     Some(NarrowBasis {

@@ -65,7 +65,7 @@ impl<'a> RunQuery<'a> {
     /// Snapshots can be large, so they are read only for a query that names some further table.
     pub fn needs_snapshots(sql: &str) -> bool {
         let lists_tables = mentions(sql, "sqlite_master") || mentions(sql, "sqlite_schema");
-        let opened = RunQuery::open(sql, &[], &Budget::default());
+        let opened = RunQuery::open(sql, &[], false, &Budget::default());
         let lacks_table = opened.is_err_and(|it| matches!(it.cause, QueryError::NoTable(_)));
         // A snapshot may be called `trials`.
         lists_tables || lacks_table || mentions(sql, "trials")
@@ -89,10 +89,15 @@ impl<'a> RunQuery<'a> {
     pub fn open(
         sql: &'a str,
         snapshots: &[(u64, Vec<Snapshot>)],
+        is_of_one_trial: bool,
         budget: &Budget,
     ) -> Result<RunQuery<'a>, BadQuery> {
         let (sandbox, mut tables) = (Sandbox::open(budget)?, Vec::new());
-        let available = Schema::of_run(snapshots.iter().flat_map(|it| &it.1));
+        let mut available = Schema::of_run(snapshots.iter().flat_map(|it| &it.1));
+        // So that `SELECT *` means what it does in an invariant.
+        for schema in available.iter_mut().filter(|_| is_of_one_trial) {
+            schema.trial_column.take_if(|name| !mentions(sql, name));
+        }
         if let Err(cause) = resolve(&sandbox, (Author::Query, sql), &available, &mut tables) {
             let hint = hint(&cause, &available, &tables);
             return Err(BadQuery { cause, hint });

@@ -77,6 +77,7 @@ fn in_words(comparison: &Comparison) -> String {
         .chain(new)
         .chain(gone)
         .chain(differences)
+        .chain((comparison.doubts.iter()).map(|doubt| format!("{:13} {doubt}", "may be luck")))
         .chain([overall]);
     // Names and values cannot move the cursor, or start a line of their own.
     let lines: Vec<String> = lines.map(|line| harmless(&line)).collect();

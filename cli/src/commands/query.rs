@@ -81,7 +81,7 @@ impl Arguments {
             false => Vec::new(),
         };
         let budget = Budget::default();
-        let mut query = RunQuery::open(sql, &snapshots, &budget)?;
+        let mut query = RunQuery::open(sql, &snapshots, self.trial.is_some(), &budget)?;
         for trial in records.trials() {
             let judged = records.judged(trial);
             let row: [Value; 5] = [
@@ -95,6 +95,9 @@ impl Arguments {
             let seen = records.observations(trial, query.reads_logs());
             query.add_trial(trial.number, &row, &seen)?;
             if query.reads_ops() {
+                let cause = trial.seen.problems.first().map(|it| &it.message);
+                let gap = cause.map(|cause| format!("`ops`, in trial {}: {cause}", trial.number));
+                query.gaps.extend(gap);
                 let add = |ops: &_| Ok::<(), Failure>(query.add_ops(trial.number, ops)?);
                 records.operations(trial, add)?;
             }
@@ -106,7 +109,9 @@ impl Arguments {
         });
         let answer = query.answer(self.limit())?;
         for gap in query.gaps.iter().take(MAX_GAPS_TOLD) {
-            output.note(harmless(&format!("warning: rows are missing from {gap}")));
+            output.note(harmless(&format!(
+                "warning: rows may be missing from {gap}"
+            )));
         }
         if let Some(more @ 1..) = query.gaps.len().checked_sub(MAX_GAPS_TOLD) {
             output.note(format_args!("warning: and in {more} more places"));

@@ -160,7 +160,7 @@ pub fn list(config: &Config) -> Vec<Tool> {
     let here = match config.allow_destructive {
         true => "It runs the plan's shell commands and injects real faults, also outside a lab.",
         false => {
-            "It runs the plan's shell commands in a lab, where they can still write the user's files. A plan that acts outside a lab is refused."
+            "It runs the plan's shell commands in a lab, where they can still write the user's files, and do all that root can if the server runs as root. A plan that acts outside a lab is refused."
         }
     };
     let there = match (on_a_fleet, config.allow_destructive) {

@@ -69,10 +69,12 @@ impl DiffBrief {
             scenario: it.scenario.clone(),
             symptom: trimmer.text(&it.symptom),
         };
+        let doubts = comparison.doubts.iter();
+        let doubts = doubts.map(|it| format!("A fix may be luck: {it}."));
         Brief::Diff(DiffBrief {
             before: comparison.before.verdict,
             after: comparison.after.verdict,
-            warnings: trimmer.texts("warnings", refute_report::warnings(after)),
+            warnings: trimmer.texts("warnings", doubts.chain(refute_report::warnings(after))),
             counts: tally(scenarios.iter().map(|it| it.change.name())),
             scenarios: trimmer.list("scenarios", scenarios, |_, it| ScenarioChange {
                 name: it.name.clone(),

@@ -3,7 +3,7 @@
 
 use std::path::Path;
 
-use refute_history::{NEVER, Observations, Operation, Snapshot};
+use refute_history::{Observations, Operation, Snapshot};
 use refute_report::{Explanation, Inquiry};
 use refute_verdict::{RunResult, TrialRecord, TrialResult};
 
@@ -67,8 +67,7 @@ impl Records {
 
     pub fn observations(&self, trial: &TrialRecord, with_logs: bool) -> Observations {
         let (seen, mut observations) = (&trial.seen, trial.seen.observations.clone());
-        let until_ts = seen.logs_until_ts.unwrap_or(NEVER);
-        observations.logs = with_logs.then(|| self.directory.logs(&seen.logs, until_ts));
+        observations.logs = with_logs.then(|| self.directory.whole_logs(&seen.logs));
         observations
     }
 

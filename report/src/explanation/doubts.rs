@@ -3,9 +3,9 @@
 use refute_verdict::{Decision, TrialOutcome, TrialResult, Verdict};
 
 use super::Inquiry;
-use crate::sections::fault_name;
+use crate::sections::{fault_name, warnings};
 
-/// None repeats the reason, or another.
+/// What makes the whole run worth less comes first. None repeats the reason, or another.
 pub(super) fn notes(inquiry: &Inquiry<'_>) -> Vec<String> {
     let of_trial = inquiry.trial.into_iter().flat_map(of_trial);
     // A scenario repeats its trials' notes, with their numbers.
@@ -13,12 +13,20 @@ pub(super) fn notes(inquiry: &Inquiry<'_>) -> Vec<String> {
     let is_own = |note: &&String| !of_trials().any(|it| note.starts_with(it));
     let of_scenario = inquiry.scenario.notes.iter().filter(is_own);
     let of_scenario = of_scenario.map(|it| (None, it.clone()));
-    let mut told = inquiry.reason().unwrap_or_default().to_owned();
-    let mut notes = Vec::new();
+    let claims = inquiry.result.claims.iter();
+    let claim = claims.filter(|it| it.id == inquiry.scenario.falsifies);
+    let narrow = claim
+        .flat_map(|it| &it.rests_on)
+        .map(|it| it.measured.clone());
+    let mut notes = Vec::from_iter(warnings(inquiry.result).into_iter().chain(narrow));
+    let (reason, mut said_by_reason) = (inquiry.reason().unwrap_or_default(), Vec::new());
     for (subject, text) in of_trial.chain(of_scenario) {
-        if !told.contains(&text) {
-            told += &text;
-            notes.push(subject.map_or_else(|| text.clone(), |it| format!("{it}: {text}")));
+        let note = subject.map_or_else(|| text.clone(), |it| format!("{it}: {text}"));
+        // The reason names only the first node or fault, so another's note stands beside it.
+        if reason.contains(&text) && !said_by_reason.contains(&text) {
+            said_by_reason.push(text);
+        } else if !notes.contains(&note) {
+            notes.push(note);
         }
     }
     notes

@@ -136,7 +136,8 @@ impl<'a> Inquiry<'a> {
             Some(trial) => &trial.reason,
             None => &self.scenario.reason,
         };
-        reason.as_deref().filter(|_| self.finding.is_none())
+        // A finding says it, unless the plan expected something of the scenario.
+        (reason.as_deref()).filter(|_| self.finding.is_none() || self.scenario.expects_failure)
     }
 
     /// Its control. Failing that, a trial that held, best one without a fault.

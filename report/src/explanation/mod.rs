@@ -16,7 +16,7 @@ use std::path::Path;
 use refute_history::Tally;
 use refute_plan::Purpose;
 use refute_verdict::shell::{self, flag, quote};
-use refute_verdict::{Blame, Finding, Severity, TrialOutcome, TrialResult, Verdict};
+use refute_verdict::{Blame, Finding, Severity, Standing, TrialOutcome, TrialResult, Verdict};
 use serde::Serialize;
 
 pub use clients::ClientActivity;
@@ -32,6 +32,9 @@ use timeline::Entry;
 
 /// As JSON and as text, with the line break that ends it.
 const MAX_BYTES: usize = 8_000;
+
+/// A whole audit, and a few more.
+const MAX_NOTES: usize = 22;
 
 /// A suggestion with a longer path or name than this is left out, since it cannot be cut.
 const MAX_COMMAND_CHARS: usize = 600;
@@ -58,6 +61,8 @@ struct FindingBrief {
     #[serde(rename = "type")]
     kind: String,
     severity: Severity,
+    /// The plan's `expect` asked for it.
+    expected: bool,
     checker: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     summary: Option<String>,
@@ -76,6 +81,7 @@ struct ScenarioBrief {
     claim: String,
     statement: String,
     verdict: Option<Verdict>,
+    counts_as: Standing,
     blame: Option<Blame>,
     /// Absent where the finding says it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -133,7 +139,9 @@ impl Inquiry<'_> {
         logs: &Excerpt,
         clients: &ClientActivity,
     ) -> Explanation {
-        let (timeline, omitted) = timeline::of(self, room, logs, clients.related());
+        let (timeline, mut omitted) = timeline::of(self, room, logs, clients.related());
+        let notes = doubts::notes(self);
+        omitted.notes = notes.len().saturating_sub(room.items(MAX_NOTES));
         let scenario = self.scenario;
         let claim = self
             .result
@@ -152,6 +160,7 @@ impl Inquiry<'_> {
                 claim: room.text(&scenario.falsifies, 60),
                 statement: room.text(claim.map_or("", |it| &it.statement), 300),
                 verdict: scenario.verdict,
+                counts_as: scenario.counts_as,
                 blame: scenario.blame,
                 reason: reason.map(|it| room.text(it, 900)),
                 findings: room.texts(findings, 12),
@@ -163,7 +172,7 @@ impl Inquiry<'_> {
                 outcome: it.outcome,
                 ops: it.ops,
             }),
-            notes: room.texts(doubts::notes(self), 14),
+            notes: room.texts(notes, MAX_NOTES),
             timeline,
             control: logs.comparison.clone(),
             client_errors: clients.errors(room),
@@ -221,6 +230,7 @@ fn brief(finding: &Finding, room: Room, timeline: &[Entry]) -> FindingBrief {
         id: room.text(&finding.id, 0),
         kind: room.text(&finding.kind, 100),
         severity: finding.severity,
+        expected: finding.expected,
         checker: finding.checker.as_ref().map(|it| room.text(it, 40)),
         summary: finding.summary.as_ref().map(|it| room.text(it, 500)),
         symptom: room.text(&witness.lead(), 900),

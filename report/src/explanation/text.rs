@@ -4,6 +4,7 @@ use std::fmt;
 
 use refute_history::text::harmless;
 use refute_plan::Purpose;
+use refute_verdict::Verdict;
 
 use super::Explanation;
 use super::log_lines::Comparison;
@@ -82,9 +83,15 @@ impl Explanation {
             .map_or("not run", |it| it.name())
             .to_owned();
         verdict.extend(scenario.blame.map(|blame| format!(" (blame: {blame})")));
+        let is_changed = |it: Verdict| it.standing() != scenario.counts_as;
+        if scenario.verdict.is_some_and(is_changed) {
+            verdict += &format!(", which counts as: {}", scenario.counts_as);
+        }
         let mut lines = Vec::new();
         if let Some(finding) = &self.finding {
             let checker = finding.checker.iter().map(|it| format!(", found by {it}"));
+            let expected = finding.expected.then(|| ", as the plan expects".to_owned());
+            let checker = checker.chain(expected);
             let (id, severity, kind) = (&finding.id, finding.severity, &finding.kind);
             lines.push(format!(
                 "{id} {severity}: {kind}{}",
@@ -128,6 +135,7 @@ impl Explanation {
     fn omissions(&self) -> Option<String> {
         let omitted = &self.omitted;
         let all = [
+            (omitted.notes, "more note"),
             (omitted.witness_operations, "more witness operation"),
             (omitted.faults, "more fault"),
             (omitted.log_lines, "other log line"),

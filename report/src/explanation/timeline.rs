@@ -46,6 +46,7 @@ pub(crate) struct Entry {
 /// What the trial has and the timeline does not.
 #[derive(Clone, Debug, Default, Serialize)]
 pub(super) struct Omitted {
+    pub notes: usize,
     pub witness_operations: usize,
     pub faults: usize,
     pub log_lines: usize,

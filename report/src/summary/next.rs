@@ -122,15 +122,23 @@ impl Adviser<'_> {
         }
         let Some(first) = first else { return };
         let (id, fleet) = (&first.id, self.fleet_flags);
+        let is_plain = result.soak.is_none() && result.exploration.is_none();
         // Only a plain run on this machine can be shrunk.
-        if result.soak.is_none() && result.exploration.is_none() && fleet.is_empty() {
+        if is_plain && fleet.is_empty() {
             let (dir, scenario) = (shell::path(self.dir), flag("scenario", &first.scenario));
             self.trimmer.suggest(
                 format!("Find the smallest plan that shows {id}"),
                 format!("refute shrink {dir}{scenario} --summary"),
             );
         }
-        if !first.reproduce.is_empty() {
+        let (seen, out_of) = (first.seen_in.len() as u64, first.out_of);
+        if is_plain && seen < out_of {
+            let why = format!(
+                "{id} showed in only {seen} of {out_of} trials, so one pass proves no fix. Run every seed, before and after"
+            );
+            let command = self.on_the_plan("run", &flag("scenario", &first.scenario));
+            self.trimmer.suggest(why, command);
+        } else if !first.reproduce.is_empty() {
             self.trimmer.suggest(
                 format!("Replay {id}, before and after a fix"),
                 format!("{}{fleet} --summary", first.reproduce),

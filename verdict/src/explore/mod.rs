@@ -66,3 +66,8 @@ pub fn fault_label(kind: &FaultKind) -> &'static str {
         other => other.name(),
     }
 }
+
+/// The type of the faults that have this [`fault_label`].
+fn type_of_label(label: &str) -> &str {
+    label.split_once(' ').map_or(label, |(name, _)| name)
+}

@@ -7,10 +7,11 @@ use refute_plan::{Plan, Scenario};
 use super::cause::split_overrides;
 use super::ledger::add_shares;
 use super::summary::summary;
-use super::{Cause, ExplorationLedger, ScenarioLedger, needs_its_own_faults};
+use super::{Cause, ExplorationLedger, ScenarioLedger, needs_its_own_faults, type_of_label};
 use crate::assignment::Assignment;
 use crate::coverage::confidence;
 use crate::findings::as_seen_in;
+use crate::narrow::one_kind;
 use crate::run::assemble;
 use crate::scenario::{unjudged, why_unfinished};
 use crate::shell::run_command;
@@ -91,6 +92,14 @@ pub fn judge_exploration(
             .iter()
             .filter_map(|it| ledger.scenarios.get(it));
         cell.injections = sum(own.filter_map(|own| own.injections.get(&cell.fault)));
+    }
+    let has_passed = |it: Option<Verdict>| it.is_some_and(|it| it.standing() == Standing::Pass);
+    for claim in result.claims.iter_mut().filter(|it| has_passed(it.verdict)) {
+        let own = claim.scenarios.iter();
+        let tried = own.filter_map(|it| ledger.scenarios.get(it));
+        let landed = (tried.flat_map(|it| &it.injections)).filter(|(_, share)| share.achieved > 0);
+        let types = landed.map(|(label, _)| type_of_label(label));
+        claim.rests_on = Vec::from_iter(one_kind(types));
     }
     let settings = run.exploration.as_ref();
     let mut limits = Vec::from_iter(ledger.limits.values().cloned());

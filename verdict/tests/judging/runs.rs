@@ -156,6 +156,21 @@ fn a_violation_is_fixed_only_by_a_pass() {
 }
 
 #[test]
+fn a_rare_violation_that_is_gone_may_be_luck() {
+    let plan = plan(&[""]);
+    let (passed, always) = (run(&plan, |_| {}), run(&plan, Trial::read_stale));
+    let mut is_first = true;
+    let once = run(&plan, |trial| {
+        if std::mem::take(&mut is_first) {
+            trial.read_stale();
+        }
+    });
+    assert_eq!(compare(&always, &passed).doubts, [""; 0]);
+    let doubts = compare(&once, &passed).doubts;
+    assert!(doubts[0].contains("showed in only 1 of"), "{doubts:?}");
+}
+
+#[test]
 fn a_claim_that_passed_names_its_scenarios_that_were_left_out() {
     let mut plan = with_arms(&["api", "cli"], "");
     plan.claims[0].surfaces.clear();
