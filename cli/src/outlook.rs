@@ -102,12 +102,13 @@ impl Forecast {
 
     /// `about 40s left`, or `up to 5m 0s left` for work that its budget ends.
     pub fn in_words(&self) -> Option<String> {
-        let bound = if self.deadline.is_some() {
-            "up to"
-        } else {
-            "about"
-        };
-        Some(format!("{bound} {}", time_left(self.end()?)))
+        let left = time_left(self.end()?);
+        Some(match (self.deadline, self.overhead) {
+            (Some(_), _) => format!("up to {left}"),
+            // No trial has yet shown how long the system takes to start and to settle.
+            (None, (_, 0)) => format!("about {left}, plus each trial's start and checks"),
+            (None, _) => format!("about {left}"),
+        })
     }
 
     /// When the work should end. A run's reruns and controls cannot be foreseen.

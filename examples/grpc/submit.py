@@ -67,13 +67,21 @@ def main() -> int:
     parser.add_argument("plan", type=Path)
     parser.add_argument("out", type=Path, help="a new folder for the run's files")
     parser.add_argument("files", nargs="*", help="the files that `system.files` names")
+    parser.add_argument(
+        "--env", action="append", default=[], help="a variable that `system.env` names"
+    )
     arguments = parser.parse_args()
+    if unset := [name for name in arguments.env if name not in os.environ]:
+        parser.error(f"{unset[0]} is not set")
+    env = {name: os.environ[name] for name in arguments.env}
 
     files = [shipped(arguments.plan.parent, name) for name in arguments.files]
     with connect(arguments.coordinator, arguments.pki) as channel:
         runs = runs_pb2_grpc.RunsStub(channel)  # type: ignore[no-untyped-call, unused-ignore]
         run = runs.Submit(
-            runs_pb2.SubmitRequest(plan=arguments.plan.read_text(), files=files)
+            runs_pb2.SubmitRequest(
+                plan=arguments.plan.read_text(), files=files, env=env
+            )
         )
         follow(runs, run.id)
         result = runs.GetResult(runs_pb2.RunId(id=run.id))

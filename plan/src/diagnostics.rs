@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use indexmap::IndexSet;
 use refute_history::{named_enum, nearest};
 use serde::Serialize;
 
@@ -174,7 +175,7 @@ pub(crate) fn either<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> Strin
 
 /// The hint for a name that is not among `known`.
 pub(crate) fn suggest<'a>(typed: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let known: Vec<&str> = known.into_iter().collect();
+    let known = Vec::from_iter(IndexSet::<&str>::from_iter(known));
     let alike = known
         .iter()
         .copied()

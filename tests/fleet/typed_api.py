@@ -65,7 +65,7 @@ def finding():
     found = result.findings[0]
     assert (found.severity, found.blame) == (results.SEVERITY_P0, results.BLAME_SUT)
     assert found.verification.HasField("verified")
-    assert found.reproduce.startswith("refute run plan.yaml")
+    assert found.reproduce.startswith(f"refute run {run.id}/plan.yaml")
     writes = [op for op in found.witness if op.op_type == "write"]
     assert writes and all(
         op.input.HasField("integer") and op.key.text for op in writes

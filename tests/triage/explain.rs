@@ -152,6 +152,23 @@ fn a_pass_is_never_explained_without_what_spoils_it() {
 }
 
 #[test]
+fn a_run_that_has_not_ended_is_not_taken_for_a_whole_or_a_broken_one() {
+    let sandbox = stored("run-1-triggers");
+    for file in ["out/run.json", "out/result.json"] {
+        let mut stored: Value = serde_json::from_str(&sandbox.read(file)).unwrap();
+        stored["ended_at"] = Value::Null;
+        if let Some(scenarios) = stored.get_mut("scenarios") {
+            scenarios[0]["verdict"] = json!("INCONCLUSIVE-env");
+        }
+        sandbox.write(file, stored.to_string());
+    }
+    let (text, _) = explained(&sandbox, &["matches"]);
+    assert!(text.contains("Wait for the run to end"), "{text}");
+    let asked = sandbox.refute(&["query", "out", "SELECT 1"]).exited(0);
+    assert!(asked.stderr.contains("only the trials that ended"));
+}
+
+#[test]
 fn a_run_without_its_result_is_judged_again() {
     let sandbox = stored("run-1");
     let (_, before) = explained(&sandbox, &["F1"]);

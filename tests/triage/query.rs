@@ -54,7 +54,7 @@ pub fn finds_the_order_that_was_charged_twice(sandbox: &Sandbox) -> String {
     assert!(
         tables
             .lines()
-            .any(|it| it.starts_with("charges ") && it.ends_with("trial, ref")),
+            .any(|it| it.starts_with("charges ") && it.contains("trial, ref; if named: _node")),
         "{tables}"
     );
     let listed = rows(

@@ -154,7 +154,7 @@ fn damaged(judge: &Judge<'_>, query: &str) -> Result<CanaryResult, QueryError> {
     Ok(CanaryResult {
         caught: false,
         description: format!(
-            "{why}; look for a misspelt name or a null that blinds `NOT IN`, or give a `plant` that must make it fire"
+            "{why}; look for a misspelt name, a null that blinds `NOT IN`, or an operation that never succeeded in this trial, or give a `plant` that must make it fire"
         ),
     })
 }

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use super::database::Undecided;
 use super::load::{load_fixed, load_row, load_snapshots};
 use super::sandbox::{Author, QueryError, Sandbox};
-use super::schema::{Schema, Source, hint, resolve};
+use super::schema::{NODE, SAMPLE, Schema, Source, TS, hint, resolve};
 use super::words::mentions;
 use crate::{Budget, Subject};
 
@@ -75,7 +75,10 @@ impl<'a> RunQuery<'a> {
     pub fn tables(snapshots: &[(u64, Vec<Snapshot>)]) -> Answer {
         let all = Schema::of_run(snapshots.iter().flat_map(|it| &it.1));
         let row = |it: &Schema| {
-            let columns = Vec::from_iter(it.column_names()).join(", ");
+            let mut columns = Vec::from_iter(it.column_names()).join(", ");
+            if it.snapshot().is_some() {
+                columns += &format!("; if named: {NODE}, {TS}, {SAMPLE}");
+            }
             vec![it.name.clone().into(), columns.into()]
         };
         Answer {

@@ -116,6 +116,9 @@ impl Arguments {
         if let Some(more @ 1..) = query.gaps.len().checked_sub(MAX_GAPS_TOLD) {
             output.note(format_args!("warning: and in {more} more places"));
         }
+        if self.trial.is_none() && !records.has_ended() {
+            output.note("warning: the run goes on or was killed, and the tables have only the trials that ended");
+        }
         if self.trial.is_none() && records.lacks_trials() {
             let kept = counted(records.trials().count() as u64, "trial");
             output.note(format_args!("note: this run kept the files of only {kept}"));
@@ -147,7 +150,7 @@ fn about_cut(answer: &Answer) -> Option<String> {
 fn in_columns(answer: &Answer) -> String {
     let text = |cell: &Json| match cell {
         Json::Null => "NULL".to_owned(),
-        Json::String(text) => text.clone(),
+        Json::String(text) => harmless(text),
         number => number.to_string(),
     };
     let rows = answer.rows.iter().map(|row| row.iter().map(text).collect());

@@ -186,6 +186,9 @@ fn members(spec: &TrialSpec, assumptions: &mut Vec<String>) -> Vec<Member> {
     let mut members = Vec::new();
     let assumption = match spec.system.runs_on {
         RunsOn::Lab => None,
+        RunsOn::Docker if spec.system.groups.iter().all(|it| !it.nodes.is_empty()) => {
+            Some("the addresses are made up")
+        }
         RunsOn::Docker => Some(
             "the addresses are made up, and one node stands for all the containers that a `select` finds",
         ),

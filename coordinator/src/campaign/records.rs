@@ -9,25 +9,29 @@ use refute_verdict::{RunResult, TrialRecord, TrialResult};
 
 use super::export::find;
 use super::{CampaignError, judge_again};
-use crate::run_directory::{RunDirectory, StoredTrial};
+use crate::run_directory::{RunDirectory, StoredRun, StoredTrial};
 
 /// The trials of a run, or one of them.
 pub struct Records {
     directory: RunDirectory,
     trials: Vec<StoredTrial>,
     result: Option<RunResult>,
+    has_ended: bool,
 }
 
 impl Records {
     /// `only` is a trial's number, its id or its folder's name.
     pub fn open(dir: &Path, only: Option<&str>) -> Result<Records, CampaignError> {
         let directory = RunDirectory::open_to_read(dir)?;
-        let mut trials = directory.load()?.trials;
+        let StoredRun {
+            mut trials, record, ..
+        } = directory.load()?;
         if let Some(wanted) = only {
             trials = vec![find(&trials, wanted, dir)?.clone()];
         }
         Ok(Records {
             result: directory.result()?,
+            has_ended: record.ended_at.is_some(),
             directory,
             trials,
         })
@@ -40,6 +44,10 @@ impl Records {
     /// A trial that has just ended is not in the result yet.
     pub fn judged(&self, trial: &TrialRecord) -> Option<&TrialResult> {
         self.result.as_ref()?.trials().find(|it| it.id == trial.id)
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
     }
 
     /// Whether a search or a soak has dropped the files of some trials.

@@ -216,7 +216,8 @@ fn settings_of(run: &str, wire: wire::Settings) -> Result<Settings, WireError> {
         return Err(WireError::invalid(cause).within("selection.tier"));
     }
     Ok(Settings {
-        plan_path: text_or(wire.plan_path, "plan.yaml"),
+        // A bare `plan.yaml` may be some other plan, whose pass would look like a fix.
+        plan_path: text_or(wire.plan_path, &format!("{run}/plan.yaml")),
         plan_dir: text_or(wire.plan_dir, "."),
         checkout: field("checkout", wire.checkout)?,
         overrides: field("overrides", wire.overrides)?,

@@ -2443,7 +2443,8 @@ pub struct Settings {
     #[prost(message, optional, tag = "3")]
     pub check_timeout: ::core::option::Option<::prost_types::Duration>,
     /// The plan's file on the caller's machine, for the commands that reproduce findings. The
-    /// coordinator never opens it. By default `plan.yaml`.
+    /// coordinator never opens it. By default `RUN_ID/plan.yaml`,
+    /// the copy in the fetched run.
     #[prost(string, tag = "7")]
     pub plan_path: ::prost::alloc::string::String,
     /// The folder of that file. By default `.`.

@@ -1,9 +1,10 @@
 //! What kept a trial from proving more, and what to do about it.
 
-use refute_verdict::{Decision, TrialOutcome, TrialResult, Verdict};
+use refute_verdict::{Decision, ProblemKind, TrialOutcome, TrialResult, Verdict};
 
 use super::Inquiry;
 use crate::sections::{fault_name, warnings};
+use crate::words::count;
 
 /// What makes the whole run worth less comes first. None repeats the reason, or another.
 pub(super) fn notes(inquiry: &Inquiry<'_>) -> Vec<String> {
@@ -20,6 +21,28 @@ pub(super) fn notes(inquiry: &Inquiry<'_>) -> Vec<String> {
         .map(|it| it.measured.clone());
     let mut notes = Vec::from_iter(warnings(inquiry.result).into_iter().chain(narrow));
     let (reason, mut said_by_reason) = (inquiry.reason().unwrap_or_default(), Vec::new());
+    let own = inquiry.trial.filter(|_| inquiry.finding.is_none());
+    let own = own
+        .and_then(|it| it.reason.as_ref())
+        .filter(|it| !reason.contains(*it));
+    notes.extend(own.map(|it| format!("this trial: {it}")));
+    let searched = inquiry
+        .result
+        .exploration
+        .iter()
+        .filter(|_| inquiry.finding.is_none());
+    let undecided = searched.flat_map(|it| &it.undecided);
+    notes.extend(
+        undecided
+            .filter(|it| it.scenario == inquiry.scenario.name)
+            .map(|it| {
+                let (trials, first) = (count(it.count, "undecided trial"), it.trial);
+                format!(
+                    "{trials} with the verdict {}, such as trial {first}",
+                    it.verdict
+                )
+            }),
+    );
     for (subject, text) in of_trial.chain(of_scenario) {
         let note = subject.map_or_else(|| text.clone(), |it| format!("{it}: {text}"));
         // The reason names only the first node or fault, so another's note stands beside it.
@@ -74,8 +97,16 @@ fn of_trial(trial: &TrialResult) -> Vec<(Option<String>, String)> {
     all
 }
 
-pub(super) fn advice(verdict: Verdict) -> Option<&'static str> {
+pub(super) fn advice(inquiry: &Inquiry<'_>) -> Option<&'static str> {
+    let (result, trial) = (inquiry.result, inquiry.trial);
+    let verdict = (inquiry.scenario.verdict).filter(|_| inquiry.finding.is_none())?;
+    let mut problems = trial.iter().flat_map(|it| &it.problems);
+    let is_only_unfinished = (result.interrupted || result.ended_at.is_none())
+        && problems.all(|it| it.kind == ProblemKind::Interrupted);
     Some(match verdict {
+        Verdict::InconclusiveEnv if is_only_unfinished => {
+            "Wait for the run to end. If it was stopped, run it again."
+        }
         Verdict::InconclusiveEnv => {
             "Mend what the reason names: the plan's `start`, `ready` or `setup`, the client, or the machine."
         }

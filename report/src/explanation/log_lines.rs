@@ -20,6 +20,8 @@ pub(super) const MAX_LINES: usize = 60;
 const KEPT_CHARS: usize = 1_000;
 /// A value in more lines than this is told apart only by the time.
 const MAX_MENTIONS: usize = 40;
+/// The same for a value that is merely in the witness, such as a key that many operations share.
+const MAX_PASSING_MENTIONS: usize = 6;
 /// An agent stamps a line as it reads it, which may be after the client has had its answer.
 const STAMP_SLACK: Nanos = 20_000_000;
 /// Further from a fault or an operation, a line has no more to do with it than any other.
@@ -154,8 +156,12 @@ impl Inquiry<'_> {
         found.retain_mut(|(place, mentioned)| {
             let is_during = |ts| spans.iter().any(|it| (it.from_ts..=it.to_ts).contains(&ts));
             if !lines[*place].ts.is_some_and(is_during) {
-                let is_telling = |it: &Sought| it.is_in_question || it.is_distinctive();
-                mentioned.retain(|it| counts[*it] <= MAX_MENTIONS && is_telling(&values.all[*it]));
+                let most = |it: &Sought| match (it.is_in_question, it.is_distinctive()) {
+                    (true, _) => MAX_MENTIONS,
+                    (false, true) => MAX_PASSING_MENTIONS,
+                    (false, false) => 0,
+                };
+                mentioned.retain(|it| counts[*it] <= most(&values.all[*it]));
             }
             !mentioned.is_empty()
         });

@@ -69,7 +69,7 @@ struct FindingBrief {
     symptom: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     cycle: Vec<String>,
-    /// Its evidence, where that is a program's output and the timeline does not have it.
+    /// The end of a program's output, where that is the evidence.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     output: Vec<String>,
     refutation: String,
@@ -154,7 +154,7 @@ impl Inquiry<'_> {
             command.len() <= room.items(3 * MAX_COMMAND_CHARS).min(MAX_COMMAND_CHARS)
         };
         Explanation {
-            finding: self.finding.map(|it| brief(it, room, &timeline)),
+            finding: self.finding.map(|it| brief(it, room)),
             scenario: ScenarioBrief {
                 name: room.text(&scenario.name, 100),
                 claim: room.text(&scenario.falsifies, 60),
@@ -177,19 +177,18 @@ impl Inquiry<'_> {
             control: logs.comparison.clone(),
             client_errors: clients.errors(room),
             omitted,
-            next: self.next(dir).into_iter().filter(is_short).collect(),
+            next: self.next(dir, logs).into_iter().filter(is_short).collect(),
         }
     }
 
-    fn next(&self, dir: &Path) -> Vec<String> {
-        let advice = self.scenario.verdict.filter(|_| self.finding.is_none());
-        let mut next = Vec::from_iter(advice.and_then(doubts::advice).map(str::to_owned));
+    fn next(&self, dir: &Path, logs: &Excerpt) -> Vec<String> {
+        let mut next = Vec::from_iter(doubts::advice(self).map(str::to_owned));
         let replay = self
             .finding
             .map(|it| &it.reproduce)
             .filter(|it| !it.is_empty());
         next.extend(replay.map(|command| format!("See it again: {command} --summary")));
-        next.extend(self.trial.map(|trial| {
+        next.extend(self.trial.filter(|_| logs.total > 0).map(|trial| {
             let (dir, only) = (
                 shell::path(&dir.to_string_lossy()),
                 flag("trial", &trial.number.to_string()),
@@ -216,15 +215,10 @@ impl Inquiry<'_> {
     }
 }
 
-fn brief(finding: &Finding, room: Room, timeline: &[Entry]) -> FindingBrief {
+fn brief(finding: &Finding, room: Room) -> FindingBrief {
     let witness = Witness::of(finding, &[]);
-    let is_shown = |line: &&str| {
-        timeline
-            .iter()
-            .any(|it| it.text == room.text(line, timeline::LINE_CHARS))
-    };
     let lines = finding.output.iter().flat_map(|it| it.lines());
-    let lines = Vec::from_iter(lines.filter(|it| !is_shown(it)).map(str::to_owned));
+    let lines = Vec::from_iter(lines.map(str::to_owned));
     let last_lines = lines.len().saturating_sub(room.items(20));
     FindingBrief {
         id: room.text(&finding.id, 0),

@@ -37,7 +37,7 @@ pub(crate) fn legend(entries: &[Entry], control: Option<&Comparison>) -> Vec<Str
         };
         let other = format!("trial {}, {what},", control.trial);
         match control.kinds_lacking as u64 {
-            0 => format!("Every kind of line is in {other} too."),
+            0 => format!("No line is of a kind that {other} lacks."),
             kinds => format!(
                 "A + marks a kind of line that {other} never printed: {} in all.",
                 count(kinds, "kind")

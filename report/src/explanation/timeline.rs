@@ -8,7 +8,7 @@ use super::log_lines::{Comparison, Excerpt, MAX_LINES};
 use super::{Inquiry, Room};
 use crate::sections::{Witness, evidence, fault_name, node_event, trigger_matches};
 
-pub(super) const LINE_CHARS: usize = 260;
+const LINE_CHARS: usize = 260;
 const MAX_OPERATIONS: usize = 20;
 const MAX_FAULTS: usize = 8;
 const MAX_NODE_EVENTS: usize = 16;

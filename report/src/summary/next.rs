@@ -124,7 +124,12 @@ impl Adviser<'_> {
         let (id, fleet) = (&first.id, self.fleet_flags);
         let is_plain = result.soak.is_none() && result.exploration.is_none();
         // Only a plain run on this machine can be shrunk.
-        if is_plain && fleet.is_empty() {
+        let mut own = result
+            .scenarios
+            .iter()
+            .filter(|it| it.name == first.scenario);
+        let has_parts = own.any(|it| it.model.is_some() || !it.fault_types.is_empty());
+        if is_plain && fleet.is_empty() && has_parts {
             let (dir, scenario) = (shell::path(self.dir), flag("scenario", &first.scenario));
             self.trimmer.suggest(
                 format!("Find the smallest plan that shows {id}"),
@@ -134,7 +139,7 @@ impl Adviser<'_> {
         let (seen, out_of) = (first.seen_in.len() as u64, first.out_of);
         if is_plain && seen < out_of {
             let why = format!(
-                "{id} showed in only {seen} of {out_of} trials, so one pass proves no fix. Run every seed, before and after"
+                "After a fix, run all the seeds: {id} showed in only {seen} of {out_of} trials, so one seed proves nothing"
             );
             let command = self.on_the_plan("run", &flag("scenario", &first.scenario));
             self.trimmer.suggest(why, command);

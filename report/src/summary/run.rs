@@ -247,7 +247,9 @@ impl FindingBrief {
             "  {} {}: {}, against {}, in {} ({expected}control: {}",
             self.id, self.severity, self.kind, self.claim, self.scenario, self.control
         );
-        title.extend((self.replay_rate).map(|it| format!(", in {:.0}% of replays", it * 100.0)));
+        title.extend(
+            (self.replay_rate).map(|it| format!(", in {:.0}% of a few replays", it * 100.0)),
+        );
         let told = self.summary.iter().chain([&self.symptom]);
         let told = told.map(|text| format!("    {text}"));
         [title + ")"].into_iter().chain(told).collect()

@@ -115,8 +115,17 @@ fn oracle(facts: &Facts<'_>) -> Answer {
         checks.all(|check| !check.decided_nothing() && check.result.check.rejection().is_none());
     match facts.checks.is_empty() {
         true => (Some(false), "no checker ran".into()),
-        false => (Some(sound), each.collect::<Vec<_>>().join("; ")),
+        false => (Some(sound), without_repeats(each.collect())),
     }
+}
+
+/// Several invariants that all hold would otherwise say the same many times.
+fn without_repeats(all: Vec<String>) -> String {
+    let each = all.chunk_by(PartialEq::eq).map(|alike| match alike.len() {
+        1 => alike[0].clone(),
+        times => format!("{} ({times} of them)", alike[0]),
+    });
+    Vec::from_iter(each).join("; ")
 }
 
 fn round(value: f64) -> f64 {
@@ -126,6 +135,9 @@ fn round(value: f64) -> f64 {
 fn canary(facts: &Facts<'_>) -> Answer {
     let results = facts.checks.iter().map(|checked| &checked.result);
     let tried = results.filter_map(|result| Some((&result.checker, result.canary.as_ref()?)));
+    // A view may cut the answer short, so what was missed comes first.
+    let mut tried = Vec::from_iter(tried);
+    tried.sort_by_key(|(_, canary)| canary.caught);
     let (mut all_caught, mut each) = (true, Vec::new());
     for (name, canary) in tried {
         all_caught &= canary.caught;
@@ -179,7 +191,9 @@ fn budget(facts: &Facts<'_>) -> Answer {
         None => "every checker finished".to_owned(),
     };
     // The first client starts a moment after the load's clock does.
-    let long_enough = ran >= planned.nanos() / 100 * 95;
+    // A search's trial ends as soon as the system has recovered.
+    let may_end_early = facts.record.purpose.is_guess() && facts.problems.is_empty();
+    let long_enough = ran >= planned.nanos() / 100 * 95 || may_end_early;
     let measured = format!("the load ran {} of {planned}; {checking}", seconds(ran));
     (Some(long_enough && exhausted.is_none()), measured)
 }
