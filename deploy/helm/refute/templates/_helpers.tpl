@@ -18,3 +18,9 @@ labels:
 {{- define "refute.otlp" -}}
 - { name: OTEL_EXPORTER_OTLP_ENDPOINT, value: {{ .Values.otlpEndpoint | quote }} }
 {{- end }}
+
+{{- define "refute.hasNetworkFaults" -}}
+{{- range list "partition" "delay" "loss" "duplicate" "reorder" "corrupt" "bandwidth" "reset" "http" "drop-reply" }}
+{{- if has . $.Values.policy.faults }}true{{ end }}
+{{- end }}
+{{- end }}
