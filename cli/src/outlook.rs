@@ -1,5 +1,6 @@
 //! What is known of some work before it starts, and from that the time that it has left.
 
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -19,20 +20,30 @@ pub struct Outlook {
     budget: Option<Duration>,
     /// The load of each planned trial, where the plan ends the work.
     loads: Vec<Duration>,
+    /// How many trials are expected to run at once.
+    jobs: u32,
+    /// The first scenario beside which nothing may run, and why.
+    pub alone: Option<(String, &'static str)>,
 }
 
 impl Outlook {
-    pub fn of_run(request: &RunRequest) -> Outlook {
+    pub fn of_run(request: &RunRequest, jobs: u32) -> Outlook {
         let plan = &request.plan;
         let trials = refute_verdict::planned_seeds(plan, &request.selection).into_iter();
+        let mut alone = None;
         let loads = trials.map(|(scenario, seed)| {
             let spec = plan.trial(scenario, seed, Purpose::Planned, &request.overrides);
+            if let Some(reason) = spec.system.reason_to_run_alone() {
+                alone.get_or_insert((spec.scenario.name, reason));
+            }
             spec.duration.0
         });
         Outlook {
             dir: Some(request.out.clone()),
             budget: None,
             loads: loads.collect(),
+            jobs: if alone.is_some() { 1 } else { jobs },
+            alone,
         }
     }
 
@@ -40,7 +51,7 @@ impl Outlook {
         Outlook {
             dir: Some(dir.to_owned()),
             budget: Some(budget.0),
-            loads: Vec::new(),
+            ..Outlook::default()
         }
     }
 }
@@ -52,10 +63,10 @@ pub struct Forecast {
     deadline: Option<Instant>,
     pub planned: u64,
     pub planned_so_far: u64,
-    /// A trial that a coordinator's restart cut short starts again under its number.
-    last_number: u64,
-    /// When the trial under way began, and its load.
-    current: Option<(Instant, Duration)>,
+    /// Their scenarios and seeds. A trial that a coordinator's restart cut short starts again.
+    begun: HashSet<(String, u64)>,
+    /// When each trial under way began, and its load, by its number.
+    running: BTreeMap<u64, (Instant, Duration)>,
     /// What the finished trials took beyond their load, and how many they were.
     overhead: (Duration, u32),
 }
@@ -75,22 +86,35 @@ impl Forecast {
             .deadline
             .or_else(|| now.checked_add(self.outlook.budget?));
         match *event {
-            Event::RunStarted { planned_trials, .. } => self.planned = planned_trials,
+            Event::RunStarted { planned_trials, .. } => {
+                self.planned = planned_trials;
+                self.running.clear();
+            }
             Event::Explored { left_ms, .. } => {
                 self.deadline = now.checked_add(Duration::from_millis(left_ms));
             }
             Event::TrialStarted {
-                number, purpose, ..
+                number,
+                ref scenario,
+                seed,
+                purpose,
             } => {
-                let is_new = std::mem::replace(&mut self.last_number, number) != number;
-                self.planned_so_far += u64::from(is_new && purpose == Purpose::Planned);
+                // A soak plans no number of rounds, and has too many to remember.
+                let is_new = purpose == Purpose::Planned
+                    && (self.planned == 0 || self.begun.insert((scenario.clone(), seed)));
+                self.planned_so_far += u64::from(is_new);
                 // A rerun or a control has the load of the planned trial before it.
                 let place = self.planned_so_far.saturating_sub(1) as usize;
                 let load = self.outlook.loads.get(place).copied();
-                self.current = Some((now, load.unwrap_or_default()));
+                self.running.insert(number, (now, load.unwrap_or_default()));
             }
-            Event::TrialEnded { .. } => {
-                let ended = self.current.take().map(|(began, load)| (now - began, load));
+            Event::TrialEnded { number, .. } => {
+                // A fleet may have agents for fewer jobs than were asked for.
+                self.outlook.jobs = self.running.len() as u32;
+                let ended = self
+                    .running
+                    .remove(&number)
+                    .map(|(began, load)| (now - began, load));
                 if let Some((took, load)) = ended.filter(|(took, _)| *took >= SHORTEST_TRIAL) {
                     self.overhead.0 += took.saturating_sub(load);
                     self.overhead.1 += 1;
@@ -116,13 +140,16 @@ impl Forecast {
         if self.deadline.is_some() {
             return self.deadline;
         }
-        let (loads, (began, load)) = (&self.outlook.loads, self.current?);
+        let (loads, (began, load)) = (&self.outlook.loads, *self.running.values().last()?);
         let overhead = self.overhead.0.checked_div(self.overhead.1);
         let overhead = overhead.or((!loads.is_empty()).then_some(Duration::ZERO))?;
         let to_come = u32::try_from(self.planned.checked_sub(self.planned_so_far)?).ok()?;
         let later = loads.iter().skip(self.planned_so_far as usize);
-        let loads = later.fold(load, |sum, load| sum.saturating_add(*load));
-        began.checked_add(loads.saturating_add(overhead.saturating_mul(to_come + 1)))
+        let later = later.fold(overhead.saturating_mul(to_come), |sum, load| {
+            sum.saturating_add(*load)
+        });
+        let own = load.saturating_add(overhead);
+        began.checked_add(own.saturating_add(later / self.outlook.jobs.max(1)))
     }
 }
 

@@ -1,5 +1,6 @@
-//! Shows trials that run in turn: a few lines for each, and on a terminal a live one.
+//! Shows a run's trials: a few lines for each, and on a terminal a live one.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 use refute_coordinator::Event;
@@ -12,12 +13,16 @@ use crate::stderr;
 
 #[derive(Default)]
 pub struct TrialDisplay {
-    trial: Option<Trial>,
+    /// By their numbers.
+    running: BTreeMap<u64, Trial>,
+    /// Two have overlapped. Events of phases and faults do not say whose they are, so they are left out.
+    is_side_by_side: bool,
+    spinner: Option<Spinner>,
 }
 
 struct Trial {
+    title: String,
     began: Instant,
-    spinner: Option<Spinner>,
     phase: String,
     operations: u64,
 }
@@ -25,34 +30,40 @@ struct Trial {
 impl TrialDisplay {
     pub fn show(&mut self, event: Event, forecast: &Forecast) {
         match event {
-            Event::Explored { .. } | Event::RunStarted { .. } => {}
+            Event::Explored { .. } => {}
+            Event::RunStarted { .. } => *self = TrialDisplay::default(),
             Event::TrialStarted {
+                number,
                 scenario,
                 seed,
                 purpose,
-                ..
             } => {
-                self.trial = None;
+                self.spinner = None;
                 let (so_far, planned) = (forecast.planned_so_far, forecast.planned);
                 let place = match purpose {
                     Purpose::Planned if so_far <= planned => format!("{so_far}/{planned}"),
                     Purpose::Planned => so_far.to_string(),
                     other => other.to_string(),
                 };
-                let mut line = format!("[{place}] {scenario}, seed {seed}");
+                let title = format!("[{place}] {scenario}, seed {seed}");
+                let mut line = title.clone();
                 line.extend(forecast.in_words().map(|left| format!(" ({left})")));
                 self.line(&line);
-                let spinner = Spinner::start();
-                if let Some((spinner, end)) = spinner.as_ref().zip(forecast.end()) {
+                self.spinner = Spinner::start();
+                if let Some((spinner, end)) = self.spinner.as_ref().zip(forecast.end()) {
                     spinner.count_down_to(end);
                 }
-                self.trial = Some(Trial {
+                let trial = Trial {
+                    title,
                     began: Instant::now(),
-                    spinner,
                     phase: String::new(),
                     operations: 0,
-                });
+                };
+                self.running.insert(number, trial);
+                self.is_side_by_side |= self.running.len() > 1;
+                self.update(|_| {});
             }
+            Event::FaultLifted { .. } if self.is_side_by_side => {}
             Event::Phase { name } => self.update(|trial| trial.phase = name),
             Event::Operations { count } => self.update(|trial| trial.operations = count),
             Event::FaultApplied { description } => self.update(|trial| trial.phase = description),
@@ -66,10 +77,21 @@ impl TrialDisplay {
                     if landed { "landed" } else { "not proven" }
                 ));
             }
-            Event::TrialEnded { outcome, ops, .. } => {
-                let took = self.trial.take().map(|trial| trial.began.elapsed());
+            Event::TrialEnded {
+                number,
+                outcome,
+                ops,
+                ..
+            } => {
+                let trial = self.running.remove(&number);
+                self.spinner.take_if(|_| self.running.is_empty());
+                self.update(|_| {});
+                let took = trial.as_ref().map(|trial| trial.began.elapsed());
                 let took = took.filter(|took| *took >= SHORTEST_TRIAL);
-                let mut line = format!("      {outcome}");
+                let mut line = match trial.filter(|_| self.is_side_by_side) {
+                    Some(Trial { title, .. }) => format!("      {title}: {outcome}"),
+                    None => format!("      {outcome}"),
+                };
                 line.extend(took.map(|took| format!(", in {:.1} s", took.as_secs_f64())));
                 if ops.total() > 0 {
                     line += &format!(
@@ -83,12 +105,14 @@ impl TrialDisplay {
     }
 
     fn update(&mut self, change: impl FnOnce(&mut Trial)) {
-        let Some(trial) = &mut self.trial else {
+        let running = self.running.len();
+        let Some(trial) = self.running.values_mut().next() else {
             return;
         };
         change(trial);
-        if let Some(Spinner(bar)) = &trial.spinner {
+        if let Some(Spinner(bar)) = &self.spinner {
             bar.set_message(match trial.operations {
+                _ if self.is_side_by_side => format!("    trials under way: {running}"),
                 0 => format!("    {}", printable(&trial.phase)),
                 count => format!("    {}, {count} operations", printable(&trial.phase)),
             });
@@ -97,7 +121,7 @@ impl TrialDisplay {
 
     fn line(&self, text: &str) {
         let print = || stderr::note(printable(text));
-        match self.trial.as_ref().and_then(|trial| trial.spinner.as_ref()) {
+        match &self.spinner {
             Some(Spinner(bar)) => bar.suspend(print),
             None => print(),
         }

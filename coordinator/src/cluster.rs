@@ -31,6 +31,12 @@ pub trait Cluster: Send + Sync {
     ) -> Result<Arc<dyn Site>, String> {
         self.provide(spec).await
     }
+
+    /// For how many trials it has agents at once, while this one is among them.
+    #[doc(hidden)]
+    fn capacity(&self, _spec: &TrialSpec) -> usize {
+        1
+    }
 }
 
 #[async_trait]

@@ -34,6 +34,12 @@ pub trait Executor: Send + Sync {
     ) -> Box<dyn LiveSystem> {
         self.start(spec, place).await
     }
+
+    /// How many trials it can take at once, while this one is among them.
+    #[doc(hidden)]
+    fn capacity(&self, _spec: &TrialSpec) -> usize {
+        1
+    }
 }
 
 #[async_trait]

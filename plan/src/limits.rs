@@ -41,3 +41,6 @@ pub const FLIPPED_BITS: u32 = 100_000;
 
 /// In one fault's `peers` or `names`. Each costs a rule, a lookup or a match for every query.
 pub const NAMED_HOSTS: usize = 64;
+
+/// Trials at once. Each has a lab, with an agent and a server for each node.
+pub const JOBS: u32 = 256;

@@ -121,6 +121,24 @@ pub struct SystemSpec {
     pub env: Vec<String>,
 }
 
+impl SystemSpec {
+    /// Why another trial could meet this system, so that nothing may run beside it.
+    #[doc(hidden)]
+    pub fn reason_to_run_alone(&self) -> Option<&'static str> {
+        let groups = || self.groups.iter();
+        let reasons = [
+            (self.runs_on == RunsOn::Docker, "runs on Docker"),
+            (self.runs_on == RunsOn::Kubernetes, "runs on Kubernetes"),
+            (groups().any(|it| it.select.is_some()), "has `select`"),
+            (self.up.is_some(), "has `up`"),
+            (self.down.is_some(), "has `down`"),
+            (groups().all(|it| it.nodes.is_empty()), "has no nodes"),
+        ];
+        let (_, reason) = reasons.into_iter().find(|(holds, _)| *holds)?;
+        Some(reason)
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct GroupSpec {

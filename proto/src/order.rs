@@ -35,6 +35,9 @@ pub struct Settings {
     pub soak_for: Option<Period>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exploration: Option<ExplorationSettings>,
+    /// The most trials at once, of a run or a search. Absent for one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<u32>,
 }
 
 impl Settings {

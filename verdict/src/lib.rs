@@ -46,6 +46,8 @@ pub use explore::{
 #[doc(hidden)]
 pub use export::plan_of_trial;
 pub use next::next;
+#[doc(hidden)]
+pub use next::next_beside;
 pub use record::*;
 pub use refute_checker::{
     Anomaly, Budget, CanaryResult, Check, Decision, Edge, Measure, Verification,

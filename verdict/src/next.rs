@@ -18,17 +18,55 @@ pub fn next(
 ) -> Option<TrialSpec> {
     assign(plan, selection, &[]).iter().find_map(|assignment| {
         let scenario = assignment.scenario;
-        let (seed, purpose) = next_of(assignment, &Trials::planned(plan, scenario, done))?;
+        let (seed, purpose) = next_of(assignment, &Trials::planned(plan, scenario, done), &[])?;
         Some(plan.trial(scenario, seed, purpose, overrides))
     })
 }
 
-fn next_of(assignment: &Assignment<'_>, trials: &Trials<'_>) -> Option<(u64, Purpose)> {
+/// The trial to start while those of `running` go on. `done` is in the order in which they began.
+///
+/// Each scenario gets the trials that [`next`] would give it. All planned trials come first, since
+/// reruns and controls wait for each other, and so fill the jobs best when many scenarios have them.
+pub fn next_beside(
+    plan: &Plan,
+    selection: &Selection,
+    overrides: &Vars,
+    done: &[JudgedTrial],
+    running: &[TrialSpec],
+) -> Option<TrialSpec> {
+    let mut follow_up = None;
+    for assignment in assign(plan, selection, &[]) {
+        let scenario = assignment.scenario;
+        let own = running
+            .iter()
+            .filter(|it| it.scenario.name == scenario.name);
+        let seeds = Vec::from_iter(own.map(|it| it.seed));
+        match next_of(&assignment, &Trials::planned(plan, scenario, done), &seeds) {
+            Some((seed, Purpose::Planned)) => {
+                return Some(plan.trial(scenario, seed, Purpose::Planned, overrides));
+            }
+            other => follow_up = follow_up.or(other.map(|it| (scenario, it))),
+        }
+    }
+    follow_up.map(|(scenario, (seed, purpose))| plan.trial(scenario, seed, purpose, overrides))
+}
+
+/// `running` has the seeds of the scenario's trials that are under way.
+fn next_of(
+    assignment: &Assignment<'_>,
+    trials: &Trials<'_>,
+    running: &[u64],
+) -> Option<(u64, Purpose)> {
     if trials.hopeless().is_some() {
         return None;
     }
-    if let Some(&seed) = trials.untried(&assignment.own).first() {
+    let untried = trials.untried(&assignment.own);
+    if let Some(&seed) = untried.iter().find(|seed| !running.contains(seed)) {
         return Some((seed, Purpose::Planned));
+    }
+    // What follows depends on all that the scenario has shown.
+    if !running.is_empty() {
+        return None;
     }
     let kinds = trials.kinds();
     let mut failing_seeds = kinds.iter().map(|(trial, _)| trial.result.seed);

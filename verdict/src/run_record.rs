@@ -22,6 +22,10 @@ pub struct RunRecord {
     pub interrupted: bool,
     /// The trials on record when this was last written, so that a missing one is noticed.
     pub trials: u64,
+    /// The numbers below `trials` that have no record. Trials that run side by side end in any
+    /// order, and one that was cut short runs again under a new number.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unrecorded: Vec<u64>,
     pub selection: Selection,
     /// Those of `--set`. The value of a variable of `system.env` is replaced by `${NAME}`.
     pub overrides: Vars,
@@ -44,6 +48,23 @@ pub struct RunRecord {
     /// Why Refute itself could not go on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+}
+
+impl RunRecord {
+    /// Notes that the trial of this number is on record.
+    #[doc(hidden)]
+    pub fn count(&mut self, number: u64) {
+        self.unrecorded.extend(self.trials + 1..number);
+        self.unrecorded.retain(|other| *other != number);
+        self.trials = self.trials.max(number);
+    }
+
+    /// Notes that these trials are on record, and no others.
+    #[doc(hidden)]
+    pub fn recount(&mut self, numbers: impl IntoIterator<Item = u64>) {
+        (self.trials, self.unrecorded) = (0, Vec::new());
+        numbers.into_iter().for_each(|number| self.count(number));
+    }
 }
 
 /// What `refute explore` was asked for.

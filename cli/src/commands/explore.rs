@@ -7,16 +7,13 @@ use refute_history::units::Period;
 use refute_plan::Plan;
 use refute_verdict::{ExplorationSettings, SearchStrategy, Shard};
 
-use super::run::PlanArguments;
+use super::run::{PlanArguments, jobs_parser};
 use crate::exit::{Exit, Failure};
 use crate::outlook::Outlook;
 use crate::output::Output;
 use crate::remote::FleetArguments;
 use crate::run_ending::{conclude_live, here};
 use crate::{catalogue, local};
-
-/// Each trial has a lab, with an agent and a server for each node.
-const MAX_JOBS: i64 = 256;
 
 #[derive(clap::Args)]
 #[command(
@@ -31,8 +28,8 @@ pub struct Arguments {
     #[arg(long = "for", value_name = "TIME")]
     length: Period,
 
-    /// How many trials run at once [default: as many as the host bears]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=MAX_JOBS))]
+    /// How many trials run at once [default: as many as the host bears, and 1 on a fleet]
+    #[arg(long, value_name = "N", value_parser = jobs_parser())]
     jobs: Option<u32>,
 
     /// `guided` aims faults at what the nodes do; `random` draws them at random times

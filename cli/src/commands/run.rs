@@ -3,10 +3,12 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{PossibleValuesParser, RangedI64ValueParser, TypedValueParser};
 use refute_coordinator::campaign::{self, RunRequest};
 use refute_coordinator::fleet::Work;
+use refute_history::text::printable;
 use refute_history::units::Period;
+use refute_plan::limits;
 use refute_verdict::{Selection, Shard, Tier};
 
 use crate::exit::{Exit, Failure};
@@ -21,7 +23,7 @@ pub const RUNS_DIR: &str = "refute-runs";
 
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  refute run plan.yaml\n  refute run plan.yaml --tier smoke --scenario writes-survive-a-crash\n  refute run plan.yaml --set binary=./fixed --out after"
+    after_help = "Examples:\n  refute run plan.yaml\n  refute run plan.yaml --tier smoke --scenario writes-survive-a-crash\n  refute run plan.yaml --set binary=./fixed --out after\n  refute run plan.yaml --jobs 4"
 )]
 pub struct Arguments {
     #[command(flatten)]
@@ -35,6 +37,10 @@ pub struct Arguments {
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 
+    /// How many trials run at once, each in its own lab or on its own agents
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = jobs_parser())]
+    jobs: u32,
+
     /// Print the commands and the timeline, and touch nothing
     #[arg(long)]
     dry_run: bool,
@@ -45,6 +51,10 @@ pub struct Arguments {
 
     #[command(flatten)]
     fleet: FleetArguments,
+}
+
+pub fn jobs_parser() -> RangedI64ValueParser<u32> {
+    clap::value_parser!(u32).range(1..=i64::from(limits::JOBS))
 }
 
 /// What every command that runs a plan takes.
@@ -125,14 +135,20 @@ impl Arguments {
         if self.dry_run {
             return dry_run::print(&request, coordinator.is_some(), self.verbose, output);
         }
-        let output = &output.with_outlook(Outlook::of_run(&request));
+        let (jobs, outlook) = (self.jobs, Outlook::of_run(&request, self.jobs));
+        if let Some((scenario, reason)) = outlook.alone.as_ref().filter(|_| jobs > 1) {
+            let note = format!("`{scenario}` {reason}, so nothing runs beside its trials.");
+            output.note(printable(&note));
+        }
+        let output = &output.with_outlook(outlook);
         if let Some(coordinator) = coordinator {
-            return coordinator.run(&request, Work::Run, self.fleet.detach, output);
+            return coordinator.run(&request, Work::Run { jobs }, self.fleet.detach, output);
         }
         let (plan_dir, out) = (request.plan_dir.clone(), request.out.clone());
         let (result, interrupted) = local::execute(&plan_dir, output, async |executor| {
-            Ok(campaign::run(
+            Ok(campaign::run_with_jobs(
                 request,
+                jobs,
                 executor,
                 executor.progress.clone(),
                 executor.cancel.clone(),

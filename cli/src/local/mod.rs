@@ -69,6 +69,14 @@ pub fn unmet_need(runs_on: RunsOn) -> Option<String> {
 
 #[async_trait]
 impl Cluster for ThisMachine {
+    /// Each trial gets a lab of its own.
+    fn capacity(&self, spec: &TrialSpec) -> usize {
+        match spec.system.runs_on {
+            RunsOn::Lab => usize::MAX,
+            RunsOn::Docker | RunsOn::Hosts | RunsOn::Kubernetes => 1,
+        }
+    }
+
     async fn provide(&self, spec: &TrialSpec) -> Result<Arc<dyn Site>, String> {
         self.provide_shared(spec, &[]).await
     }

@@ -85,6 +85,7 @@ impl Calls {
             .option("--set", assignments(&asked.set))
             .option("--seed", text(asked.seed))
             .option("--tier", [asked.tier.name()])
+            .option("--jobs", text(asked.jobs))
             .operand(asked.plan);
         self.start_run(command).await
     }

@@ -18,6 +18,7 @@ pub struct Progress {
     trials_planned: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     findings: Option<u64>,
+    /// The one that began last.
     #[serde(skip_serializing_if = "Option::is_none")]
     trial: Option<Trial>,
     /// The latest notes, and lines that are no events.
@@ -32,6 +33,8 @@ pub struct Progress {
 
 #[derive(Serialize)]
 struct Trial {
+    #[serde(skip)]
+    number: u64,
     scenario: String,
     purpose: Purpose,
     doing: String,
@@ -72,16 +75,21 @@ impl Progress {
                 self.trials_planned = Some(planned_trials).filter(|count| *count > 0);
             }
             Event::TrialStarted {
-                scenario, purpose, ..
+                number,
+                scenario,
+                purpose,
+                ..
             } => {
                 self.trial = Some(Trial {
+                    number,
                     scenario,
                     purpose,
                     doing: "prepare".to_owned(),
                 });
             }
-            Event::TrialEnded { .. } => {
-                (self.trials_ended, self.trial) = (self.trials_ended + 1, None)
+            Event::TrialEnded { number, .. } => {
+                self.trials_ended += 1;
+                self.trial.take_if(|trial| trial.number == number);
             }
             Event::Phase { name } => self.is_doing(name),
             Event::FaultApplied { description } => self.is_doing(description),

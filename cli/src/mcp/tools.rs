@@ -50,6 +50,8 @@ pub struct Run {
     /// `smoke` tries one seed for each scenario, and `hardening` all of them.
     #[serde(default)]
     pub tier: Tier,
+    /// How many trials run at once. By default 1.
+    pub jobs: Option<u32>,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use refute_history::units::Period;
-use refute_plan::Plan;
+use refute_plan::{Plan, Purpose};
 use refute_search::{Exploration, Explore, Ledger};
 use refute_verdict::{ExplorationSettings, RunRecord, RunResult, explored_scenarios};
 use tokio_util::sync::CancellationToken;
@@ -53,10 +53,13 @@ pub async fn explore(
         id: recorder.run.id.clone(),
         planned_trials: 0,
     });
-    let run = (
-        &recorder.run,
-        recorder.run.exploration.clone().unwrap_or(settings),
-    );
+    let mut settings = recorder.run.exploration.clone().unwrap_or(settings);
+    for scenario in explored_scenarios(&request.plan, &request.selection) {
+        let spec = (request.plan).trial(&scenario, 1, Purpose::Explore, &request.overrides);
+        let capacity = u32::try_from(executor.capacity(&spec).max(1)).unwrap_or(u32::MAX);
+        settings.jobs = settings.jobs.map(|jobs| jobs.min(capacity));
+    }
+    let run = (&recorder.run, settings);
     let mut search = Explore::new(
         &request.plan,
         &request.overrides,

@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use refute_history::units::Period;
-use refute_plan::{Plan, Scenario, Vars};
+use refute_plan::{Plan, Scenario, TrialSpec, Vars};
 use refute_search::Run;
 use refute_verdict::{
     JudgedTrial, ProblemKind, RUN_FORMAT, RunRecord, RunResult, Selection, planned_trials,
@@ -105,8 +105,20 @@ pub async fn run(
     progress: Progress,
     cancel: CancellationToken,
 ) -> Result<RunResult, CampaignError> {
+    run_with_jobs(request, 1, executor, progress, cancel).await
+}
+
+/// Like [`run`], with up to `jobs` trials at once, as far as the executor can take them.
+#[doc(hidden)]
+pub async fn run_with_jobs(
+    request: RunRequest,
+    jobs: u32,
+    executor: &dyn Executor,
+    progress: Progress,
+    cancel: CancellationToken,
+) -> Result<RunResult, CampaignError> {
     let recorder = create(&request, RunRecord::default(), progress, cancel).await?;
-    Ok(run_planned(recorder, Vec::new(), &request.overrides, executor).await)
+    Ok(run_planned(recorder, Vec::new(), &request.overrides, jobs, executor).await)
 }
 
 /// Like [`run`], but goes on with the run that `out` holds, if any. A trial that was cut short runs
@@ -117,8 +129,20 @@ pub async fn resume(
     progress: Progress,
     cancel: CancellationToken,
 ) -> Result<RunResult, CampaignError> {
+    resume_with_jobs(request, 1, executor, progress, cancel).await
+}
+
+/// Like [`resume`], with the `jobs` of [`run_with_jobs`].
+#[doc(hidden)]
+pub async fn resume_with_jobs(
+    request: RunRequest,
+    jobs: u32,
+    executor: &dyn Executor,
+    progress: Progress,
+    cancel: CancellationToken,
+) -> Result<RunResult, CampaignError> {
     if !RunDirectory::holds_a_run(&request.out) {
-        return run(request, executor, progress, cancel).await;
+        return run_with_jobs(request, jobs, executor, progress, cancel).await;
     }
     let directory = RunDirectory::open(&request.out)?;
     directory.require_ours()?;
@@ -130,7 +154,7 @@ pub async fn resume(
         let (dir, holds) = (request.out, "another run".to_owned());
         return Err(CampaignError::Occupied { dir, holds });
     }
-    let cut_short = |trial: &mut StoredTrial| {
+    let cut_short = |trial: &StoredTrial| {
         let seen = &trial.record.seen;
         let interrupted = seen
             .problems
@@ -139,11 +163,11 @@ pub async fn resume(
         // Residue must stay on record.
         interrupted && seen.residue.is_empty()
     };
-    let dropped = stored.trials.pop_if(cut_short);
+    stored.trials.retain(|trial| !cut_short(trial));
     (run.ended_at, run.interrupted, run.failure) = (None, false, None);
-    run.trials = stored.trials.len() as u64;
+    run.recount(stored.trials.iter().map(|trial| trial.record.number));
     directory.write_record(run)?;
-    dropped.map_or(Ok(()), |trial| directory.remove_trial(&trial.name))?;
+    directory.remove_all_but(&stored.trials)?;
     let recorder = Recorder {
         directory: Arc::new(directory),
         plan: Arc::new(request.plan),
@@ -152,7 +176,7 @@ pub async fn resume(
         cancel,
     };
     let done = recorder.judge_all(stored.trials).await?;
-    Ok(run_planned(recorder, done, &request.overrides, executor).await)
+    Ok(run_planned(recorder, done, &request.overrides, jobs, executor).await)
 }
 
 /// `kind` has the keys that make the run a soak or a search.
@@ -191,6 +215,7 @@ async fn run_planned(
     mut recorder: Recorder,
     done: Vec<JudgedTrial>,
     overrides: &Vars,
+    jobs: u32,
     executor: &dyn Executor,
 ) -> RunResult {
     let (plan, selection) = (recorder.plan.clone(), recorder.run.selection.clone());
@@ -198,7 +223,11 @@ async fn run_planned(
         id: recorder.run.id.clone(),
         planned_trials: planned_trials(&plan, &selection) as u64,
     });
+    let limit = |spec: &TrialSpec| executor.capacity(spec).min(jobs as usize);
     let mut run = Run::new(&plan, &selection, overrides, done);
+    if jobs > 1 {
+        run = run.side_by_side(&limit);
+    }
     let ended = run_trials(
         &mut recorder,
         &mut run,

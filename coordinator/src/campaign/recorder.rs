@@ -122,7 +122,7 @@ impl Recorder {
 
     /// Notes in the run's record that a trial is on disk.
     pub async fn count(&mut self, number: u64) -> Result<(), CampaignError> {
-        self.run.trials = self.run.trials.max(number);
+        self.run.count(number);
         let (directory, run) = (self.directory.clone(), self.run.clone());
         blocking(move || directory.write_record(&run)).await
     }

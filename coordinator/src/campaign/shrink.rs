@@ -95,8 +95,8 @@ impl Shrinking {
         })?;
         let name = format!("shrunk-{}", slug(scenario));
         let file = PlanFile::choose(dir, &stored, found[0], &name, out)?;
-        // A killed run may have recorded one trial more than it counted.
-        stored.record.trials = stored.trials.len() as u64;
+        // A killed run may have recorded more trials than it counted.
+        (stored.record).recount(stored.trials.iter().map(|it| it.record.number));
         Ok(Shrinking {
             plan: stored.plan,
             plan_dir: file.plan_dir.clone(),

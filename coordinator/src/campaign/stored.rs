@@ -183,6 +183,7 @@ fn joined_record(parts: &[Part<'_>]) -> Result<RunRecord, CampaignError> {
     joined.interrupted = records().any(|record| record.interrupted);
     joined.failure = records().find_map(|record| record.failure.clone());
     joined.selection.shard = None;
+    joined.unrecorded.clear();
     joined.merged = Some(Merged {
         runs: records().map(|record| record.id.clone()).collect(),
         missing_shards: all

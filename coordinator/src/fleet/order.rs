@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use refute_history::units::Period;
-use refute_plan::{Diagnostics, Place, Plan, Purpose, TrialSpec, Vars};
+use refute_plan::{Diagnostics, Place, Plan, Purpose, TrialSpec, Vars, limits};
 use refute_proto::{Refusal, RunOrder, Settings, Submission};
 use refute_verdict::{ExplorationSettings, Selection};
 
@@ -16,7 +16,7 @@ use crate::trial::shipping;
 #[doc(hidden)]
 #[derive(Clone)]
 pub enum Work {
-    Run,
+    Run { jobs: u32 },
     Soak(Period),
     Search(ExplorationSettings),
 }
@@ -53,7 +53,7 @@ pub async fn submission(
     soak_for: Option<Period>,
     attended: bool,
 ) -> Result<Submission, CampaignError> {
-    let work = soak_for.map_or(Work::Run, Work::Soak);
+    let work = soak_for.map_or(Work::Run { jobs: 1 }, Work::Soak);
     Ok(work.pack(request, attended).await?.into())
 }
 
@@ -76,14 +76,24 @@ fn check_searchable(trials: &[TrialSpec]) -> Result<(), CampaignError> {
 }
 
 impl Work {
+    /// The most trials that the operator wants at once.
+    pub fn jobs(&self) -> u32 {
+        match self {
+            Work::Run { jobs } => *jobs,
+            Work::Soak(_) => 1,
+            Work::Search(settings) => settings.jobs.unwrap_or(1),
+        }
+    }
+
     pub async fn pack(
         self,
         request: &RunRequest,
         attended: bool,
     ) -> Result<RunOrder, CampaignError> {
         let trials = sample_trials(&request.plan, &request.selection, &request.overrides)?;
+        let jobs = Some(self.jobs()).filter(|jobs| *jobs > 1);
         let (soak_for, exploration) = match self {
-            Work::Run => (None, None),
+            Work::Run { .. } => (None, None),
             Work::Soak(length) => (Some(length), None),
             Work::Search(settings) => {
                 check_searchable(&trials)?;
@@ -108,6 +118,7 @@ impl Work {
             check_timeout: request.check_timeout,
             soak_for,
             exploration,
+            jobs,
         };
         Ok(RunOrder {
             id: request.run_id.clone().unwrap_or_else(campaign::new_run_id),
@@ -160,6 +171,7 @@ impl Order {
             check_searchable(&trials)?;
         }
         check_attendance(&trials, submission.attended)?;
+        let jobs = settings.jobs.unwrap_or(1).clamp(1, limits::JOBS);
         Ok(Order {
             request: RunRequest {
                 plan_path: settings.plan_path.into(),
@@ -177,12 +189,11 @@ impl Order {
                 }),
             },
             work: match (settings.exploration, settings.soak_for) {
-                // A run has its agents to itself, and each of them has room for one node.
                 (Some(search), _) => Work::Search(ExplorationSettings {
-                    jobs: Some(1),
+                    jobs: Some(jobs),
                     ..search
                 }),
-                (None, length) => length.map_or(Work::Run, Work::Soak),
+                (None, length) => length.map_or(Work::Run { jobs }, Work::Soak),
             },
             env: submission.env.clone(),
             trials,

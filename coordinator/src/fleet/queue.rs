@@ -230,7 +230,9 @@ impl Fleet {
         };
         let request = order.request.clone();
         match order.work.clone() {
-            Work::Run => campaign::resume(request, &executor, progress, cancel).await,
+            Work::Run { jobs } => {
+                campaign::resume_with_jobs(request, jobs, &executor, progress, cancel).await
+            }
             Work::Soak(length) => {
                 campaign::soak(request, length, &executor, progress, cancel).await
             }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use refute_history::Operation;
 use refute_history::formats::{self, ReadOptions};
-use refute_plan::{Purpose, TrialSpec};
+use refute_plan::{Purpose, TrialSpec, limits};
 use refute_verdict::{RunRecord, StoredFile, TRIAL_FORMAT, TrialRecord};
 
 use super::files::{self, Durability};
@@ -184,13 +184,18 @@ impl RunDirectory {
         Ok(trials)
     }
 
-    /// All of a run's trials, from the first, with none missing.
+    /// All of a run's trials, with none missing that the run has counted.
     pub(super) fn load_trials(&self, run: &RunRecord) -> Result<Vec<StoredTrial>, CampaignError> {
         let trials = self.recorded_trials()?;
-        let numbers = trials.iter().map(|trial| trial.record.number);
-        let gap = (1..).zip(numbers).find(|(due, number)| due != number);
-        let after_last = Some(trials.len() as u64 + 1).filter(|next| *next <= run.trials);
-        match gap.map(|(due, _)| due).or(after_last) {
+        let has = |number: &u64| {
+            let found = trials.binary_search_by_key(number, |trial| trial.record.number);
+            found.is_ok() || run.unrecorded.contains(number)
+        };
+        // Beyond the count, only trials that were under way together leave gaps.
+        let last = trials.last().map_or(0, |trial| trial.record.number);
+        let uncounted = (run.trials.saturating_add(1)..last).filter(|number| !has(number));
+        let counted = (1..=run.trials).filter(|number| !has(number));
+        match counted.chain(uncounted.skip(limits::JOBS as usize)).next() {
             None => Ok(trials),
             Some(number) => Err(self.missing_record(number)),
         }

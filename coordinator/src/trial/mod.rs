@@ -71,6 +71,10 @@ pub struct ClusterExecutor {
 
 #[async_trait]
 impl Executor for ClusterExecutor {
+    fn capacity(&self, spec: &TrialSpec) -> usize {
+        self.cluster.capacity(spec)
+    }
+
     async fn start(&self, spec: &TrialSpec, place: &TrialPlace) -> Box<dyn LiveSystem> {
         self.start_shared(spec, &[], place).await
     }

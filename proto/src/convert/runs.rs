@@ -2,6 +2,7 @@
 
 use prost::Message;
 use refute_history::units::Period;
+use refute_plan::limits;
 use refute_verdict::{
     ExplorationSettings, RunVerdict, SearchStrategy, Selection, SoakVerdict, Tier,
 };
@@ -168,6 +169,7 @@ impl ToWire<wire::Settings> for Settings {
             check_timeout,
             soak_for,
             exploration,
+            jobs,
         } = self;
         let work = match (exploration, soak_for) {
             (Some(search), _) => settings::Work::Explore(search.to_wire()),
@@ -184,11 +186,12 @@ impl ToWire<wire::Settings> for Settings {
             plan_path,
             plan_dir,
             checkout: checkout.to_wire(),
+            jobs: jobs.unwrap_or(0),
         }
     }
 }
 
-// On a fleet a search runs one trial at a time, and only the coordinator resumes one.
+// A search's jobs go in `Settings`, and only the coordinator resumes one.
 sent_messages! {
     ExplorationSettings => settings::Explore { length, strategy, stop_at_first, out }
         skipping { jobs, resumed_at };
@@ -215,6 +218,13 @@ fn settings_of(run: &str, wire: wire::Settings) -> Result<Settings, WireError> {
         let cause = "a soak and a search have no smoke tier";
         return Err(WireError::invalid(cause).within("selection.tier"));
     }
+    if wire.jobs > limits::JOBS {
+        let cause = format!("the most is {}", limits::JOBS);
+        return Err(WireError::invalid(cause).within("jobs"));
+    }
+    if soak_for.is_some() && wire.jobs > 1 {
+        return Err(WireError::invalid("a soak has one system").within("jobs"));
+    }
     Ok(Settings {
         // A bare `plan.yaml` may be some other plan, whose pass would look like a fix.
         plan_path: text_or(wire.plan_path, &format!("{run}/plan.yaml")),
@@ -225,6 +235,7 @@ fn settings_of(run: &str, wire: wire::Settings) -> Result<Settings, WireError> {
         check_timeout: field("check_timeout", wire.check_timeout)?,
         soak_for,
         exploration,
+        jobs: Some(wire.jobs).filter(|jobs| *jobs > 1),
     })
 }
 

@@ -2430,6 +2430,8 @@ pub mod submit_request {
 /// What the command line says with flags.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Settings {
+    #[prost(uint32, tag = "10")]
+    pub jobs: u32,
     /// The part of the plan to run. By default all of it.
     #[prost(message, optional, tag = "1")]
     pub selection: ::core::option::Option<Selection>,

@@ -2,9 +2,7 @@
 
 use refute_history::units::Period;
 use refute_plan::faults::{CrashModel, LossSince, PowerLoss};
-use refute_plan::{
-    Explore, Fault, FaultKind, Plan, Purpose, RunsOn, Scenario, SystemSpec, Vars, faults,
-};
+use refute_plan::{Explore, Fault, FaultKind, Plan, Purpose, Scenario, SystemSpec, Vars, faults};
 use refute_verdict::{ExplorationSettings, SearchStrategy, Shard};
 
 use super::recipe::{Recipe, millis, step};
@@ -63,9 +61,7 @@ impl<'a> Subject<'a> {
 
     /// Whether each trial has a system of its own, which another cannot meet.
     pub fn is_isolated(&self) -> bool {
-        let system = &self.system;
-        let uses_the_host = system.up.is_some() || system.down.is_some();
-        system.runs_on == RunsOn::Lab && !uses_the_host && !self.is_attached()
+        self.system.reason_to_run_alone().is_none()
     }
 
     pub fn is_attached(&self) -> bool {
