@@ -54,7 +54,7 @@ fn within_summary(diagnostics: impl Iterator<Item = String>, output: &Output) ->
 
 /// Gives the plan if it has no errors, and what lint found in either case.
 pub fn examine(path: &Path, sets: &[String]) -> Result<(Option<LoadedPlan>, Diagnostics), Failure> {
-    let overrides = sets
+    let mut overrides: Vars = sets
         .iter()
         .map(|set| variable(set))
         .collect::<Result<_, _>>()?;
@@ -63,6 +63,12 @@ pub fn examine(path: &Path, sets: &[String]) -> Result<(Option<LoadedPlan>, Diag
         Failure::bad_input("unreadable-plan", printable(&message))
             .hint("give the path of a YAML file; `refute init` writes one")
     })?;
+    // `--set version=3.5` chooses the matrix's own value, be that a number or text.
+    if let Some(Ok(plan)) = (!sets.is_empty()).then(|| refute_plan::parse(&source)) {
+        for (name, value) in &mut overrides {
+            *value = plan.listed_value(name, value).unwrap_or(value).clone();
+        }
+    }
     let Linted { plan, diagnostics } = catalogue::lint(&source, &overrides);
     let dir = match plan.as_ref().and_then(|plan| plan.dir.as_ref()) {
         None => dir,

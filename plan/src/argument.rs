@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::shorthand::{Shorthand, WrittenConfidence, absent};
-use crate::{Scenario, System};
+use crate::{Matrix, Scenario, System};
 
 pub type Vars = IndexMap<String, serde_json::Value>;
 
@@ -26,6 +26,9 @@ pub struct Plan {
     /// Values that templates read as `vars.NAME`, and that `--set` overrides.
     #[serde(default, skip_serializing_if = "absent")]
     pub vars: Vars,
+    /// For some names of `vars`, a list of values. Each scenario runs with every combination.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub matrix: Matrix,
     /// How to start or find the system under test.
     #[serde(default, skip_serializing_if = "absent")]
     pub system: System,

@@ -100,10 +100,25 @@ impl Diagnostics {
 
     pub(crate) fn add(&mut self, severity: Severity, at: Span, message: String, hint: String) {
         let new = Diagnostic::new(severity, at, message, hint);
-        if severity == Severity::Warning {
+        self.adopt(new, severity == Severity::Warning);
+    }
+
+    pub(crate) fn adopt(&mut self, new: Diagnostic, is_for_a_run: bool) {
+        if is_for_a_run {
             insert(&mut self.for_a_run, new.clone());
         }
         insert(&mut self.found, new);
+    }
+
+    /// Each, with whether it is a warning that bears on a run.
+    pub(crate) fn into_found(self) -> Vec<(Diagnostic, bool)> {
+        let others = self
+            .found
+            .into_iter()
+            .filter(|it| !self.for_a_run.contains(it));
+        let others = Vec::from_iter(others.map(|it| (it, false)));
+        let for_a_run = self.for_a_run.into_iter().map(|it| (it, true));
+        for_a_run.chain(others).collect()
     }
 
     /// A warning about the plan's argument, which a run does not repeat.

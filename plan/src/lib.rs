@@ -14,6 +14,7 @@ pub mod faults;
 mod injection;
 pub mod limits;
 mod lint;
+mod matrix;
 mod observe;
 mod quantities;
 mod ranges;
@@ -43,6 +44,9 @@ pub use faults::EXCUSED_EXIT_WINDOW;
 pub use faults::{FaultKind, IoCall, PartitionMode, Shape, Strobe};
 pub use injection::*;
 pub use lint::{Catalogue, CheckerFacts, DriverFacts, Linted, lint};
+pub use matrix::{Cell, Matrix};
+#[doc(hidden)]
+pub use matrix::{cell_text, label, value_text};
 pub use observe::Observer;
 pub use quantities::*;
 #[doc(hidden)]

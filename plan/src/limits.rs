@@ -44,3 +44,6 @@ pub const NAMED_HOSTS: usize = 64;
 
 /// Trials at once. Each has a lab, with an agent and a server for each node.
 pub const JOBS: u32 = 256;
+
+/// Of a matrix. Each is linted by itself, and runs every scenario.
+pub const CELLS: usize = 256;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::shorthand::{Mix, Replay, Shorthand, Tenants, absent};
-use crate::{Explore, Fault, Rate, Step, System, Vars};
+use crate::{Cell, Explore, Fault, Rate, Step, System, Vars};
 
 /// One attempt to falsify one claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -54,6 +54,9 @@ pub struct Scenario {
     /// `pass` (the default), `fail`, or `{fail: ANOMALY}`.
     #[serde(default, skip_serializing_if = "absent")]
     pub expect: Option<Expect>,
+    /// The cells of the `matrix` in which `expect` holds, each as the values that it must have.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub expect_in: Vec<Vars>,
     /// Keys that replace those of the plan's `system`.
     #[serde(default, skip_serializing_if = "absent")]
     pub system: Option<System>,
@@ -63,6 +66,11 @@ pub struct Scenario {
     /// What `refute explore` may do. Other commands ignore it.
     #[serde(default, skip_serializing_if = "absent")]
     pub explore: Option<Explore>,
+    /// The cell that it runs in. A plan's file cannot give one.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "absent")]
+    #[schemars(skip)]
+    pub cell: Cell,
 }
 
 impl Scenario {

@@ -1,4 +1,4 @@
-//! `junit.xml`: a test case for each scenario. It is green only when the exit code is 0.
+//! `junit.xml`: a test case for each scenario in each cell. It is green only when the exit code is 0.
 
 use refute_verdict::{RunResult, ScenarioResult, Standing, TrialResult};
 
@@ -72,12 +72,20 @@ pub fn junit(result: &RunResult) -> String {
         .unwrap_or_default();
     let (began, id) = (escaped(began), escaped(&result.run_id));
     let cases: String = cases.iter().map(Case::xml).collect();
+    let mut grid = String::from_iter(
+        sections::plain_grid(result)
+            .iter()
+            .map(|it| escaped(it) + "\n"),
+    );
+    if !grid.is_empty() {
+        grid = format!("    <system-out>{grid}</system-out>\n");
+    }
     format!(
         r#"<?xml version="1.0" encoding="UTF-8"?>
 <testsuites {totals}>
   <testsuite {totals} timestamp="{began}">
     <properties><property name="run_id" value="{id}"/></properties>
-{cases}  </testsuite>
+{cases}{grid}  </testsuite>
 </testsuites>
 "#
     )
@@ -109,7 +117,7 @@ fn of_scenario(result: &RunResult, plan: &str, scenario: &ScenarioResult) -> Cas
     let reason = sections::beyond_findings(result, scenario).unwrap_or_default();
     Case {
         class: format!("{plan}.{}", scenario.falsifies),
-        name: scenario.name.clone(),
+        name: scenario.label(),
         millis: phases.fold(0, |sum, phase| phase.took_ms.saturating_add(sum)),
         status: match scenario.counts_as {
             Standing::Pass => Status::Passed,

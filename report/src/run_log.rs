@@ -10,7 +10,7 @@ use crate::{markdown, sections};
 pub fn run_log(result: &RunResult) -> String {
     let mut blocks = vec![sections::provenance(result), Block::Section("What ran")];
     let scenarios = result.scenarios.iter();
-    let trials = scenarios.flat_map(|s| s.trials.iter().map(move |trial| (&s.name, trial)));
+    let trials = scenarios.flat_map(|s| s.trials.iter().map(move |trial| (s.label(), trial)));
     let mut trials: Vec<_> = trials.collect();
     trials.sort_by_key(|(_, trial)| trial.number);
     blocks.extend(result.soak.iter().map(|soak| {
@@ -29,13 +29,8 @@ pub fn run_log(result: &RunResult) -> String {
         blocks.extend(of_trial(trial));
     }
     let skipped = result.not_run.iter();
-    let skipped = skipped.map(|s| {
-        vec![
-            (&s.scenario).into(),
-            list(&s.seeds).into(),
-            (&s.reason).into(),
-        ]
-    });
+    let skipped =
+        skipped.map(|s| vec![s.label().into(), list(&s.seeds).into(), (&s.reason).into()]);
     if let Some(skipped) = table(&["Scenario", "Seeds", "Why"], skipped) {
         blocks.extend([Block::Section("What was skipped"), skipped]);
     }

@@ -5,7 +5,7 @@ use refute_verdict::{Class, ExplorationResult, Finding, RunResult, ScenarioResul
 use textwrap::{Options, WordSeparator, WordSplitter};
 
 use crate::document::Tone;
-use crate::sections::{self, Witness};
+use crate::sections::{self, Grid, Witness};
 use crate::summary::explain_command;
 use crate::words::{clipped, count, list};
 
@@ -47,6 +47,11 @@ pub fn terminal_in(result: &RunResult, screen: Screen, dir: Option<&str>) -> Str
     }
     result.soak.iter().for_each(|soak| page.soak(soak));
     (result.exploration.iter()).for_each(|search| page.search(search));
+    if let Some(grid) = Grid::of(result) {
+        let lines = grid.lines(|tone, text| page.paint(colour(tone), text));
+        page.lines.push(String::new());
+        page.lines.extend(lines);
+    }
     let heading = sections::heading(result);
     page.lines.push(String::new());
     heading
@@ -117,8 +122,8 @@ impl Page {
         scenarios.sort_by_key(|scenario| scenario.verdict.is_none());
         for scenario in scenarios {
             let name = match scenario.checkers.as_slice() {
-                [] => scenario.name.clone(),
-                checkers => format!("{} ({})", scenario.name, list(checkers)),
+                [] => scenario.label(),
+                checkers => format!("{} ({})", scenario.label(), list(checkers)),
             };
             let tone = sections::scenario_tone(scenario);
             row(
@@ -153,10 +158,12 @@ impl Page {
             harmless(&finding.claim),
             sections::place(result, finding.trial),
         );
-        let title = format!(
+        let mut title = format!(
             "{}, against {claim}, in {trial}",
             self.paint(BOLD, &harmless(&title))
         );
+        let cell = harmless(&refute_plan::cell_text(&finding.cell));
+        title.extend((!cell.is_empty()).then(|| format!(", with {cell}")));
         self.lines.extend([String::new(), title]);
         (finding.summary.iter()).for_each(|summary| self.prose("    ", summary));
         let witness = Witness::of(finding, &[]);

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use refute_history::text::harmless;
 use refute_history::{Nanos, Tally, Timeline};
+use refute_plan::{Cell, value_text};
 use refute_verdict::wording::outside_number;
 
 /// For the content of an element or a quoted attribute, in HTML, SVG and XML alike.
@@ -122,6 +123,18 @@ pub(crate) fn moment(timeline: Timeline, ts: Nanos) -> String {
         Timeline::Nanos if ts.unsigned_abs() < 1_000_000 => format!("{ts} ns"),
         Timeline::Nanos => seconds(ts),
     }
+}
+
+/// A cell in which each value that `clip` shortens has become that shorter text.
+pub(crate) fn clipped_cell(cell: &Cell, clip: impl Fn(&str) -> String) -> Cell {
+    let mut cell = cell.clone();
+    for value in cell.values_mut() {
+        let text = clip(&value_text(value));
+        if text != value_text(value) {
+            *value = text.into();
+        }
+    }
+    cell
 }
 
 #[cfg(test)]

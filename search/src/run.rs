@@ -67,7 +67,7 @@ impl Strategy for Run<'_> {
 
     fn observe(&mut self, Observation { trial, .. }: Observation) {
         let (number, seed) = (trial.result().number, trial.result().seed);
-        (self.running).retain(|it| it.seed != seed || it.scenario.name != trial.scenario());
+        (self.running).retain(|it| it.seed != seed || !trial.is_of(&it.scenario));
         let place = self.done.partition_point(|it| it.result().number < number);
         self.done.insert(place, trial);
     }

@@ -1,8 +1,9 @@
-//! A claim is no stronger than its weakest scenario, or its weakest or missing arm.
+//! A claim is no stronger than its weakest scenario in its weakest cell, or its weakest or missing arm.
 
-use refute_plan::{Claim, Plan};
+use refute_plan::{Claim, Plan, cell_text};
 
 use crate::narrow::rests_on;
+use crate::result::narrowed_to;
 use crate::words::list;
 use crate::{ArmResult, ClaimResult, RunRecord, ScenarioResult, Standing, Verdict};
 
@@ -44,10 +45,15 @@ pub(crate) fn judge_claim(
     let reason = match (verdict, deciding) {
         (Some(verdict), _) if verdict.standing() == Standing::Pass => {
             let left_out = own.iter().filter(|s| s.counts_as == Standing::LeftOut);
-            let left_out: Vec<_> = left_out.map(|scenario| &scenario.name).collect();
+            let mut left_out = names(&Vec::from_iter(left_out.copied()));
+            let narrowed = narrowed_to(all, &run.overrides);
+            let rest = || format!("the cells without {}", cell_text(&narrowed));
+            left_out.extend((!narrowed.is_empty()).then(rest));
             (!left_out.is_empty()).then(|| format!("this run left out {}", list(left_out)))
         }
-        (_, Some(scenario)) => scenario.reason.clone(),
+        (_, Some(scenario)) if scenario.cell.is_empty() => scenario.reason.clone(),
+        (_, Some(scenario)) => (scenario.reason.as_ref())
+            .map(|reason| format!("with {}: {reason}", cell_text(&scenario.cell))),
         (Some(_), None) if !untested.is_empty() => {
             Some(format!("nothing tested {}", list(untested)))
         }
@@ -57,7 +63,7 @@ pub(crate) fn judge_claim(
         }),
         _ => own.iter().find(|s| s.verdict.is_none()).map(|scenario| {
             let cause = scenario.reason.as_deref().unwrap_or_default();
-            format!("{} did not run: {cause}", scenario.name)
+            format!("{} did not run: {cause}", scenario.label())
         }),
     };
     ClaimResult {
@@ -79,16 +85,24 @@ pub(crate) fn judge_claim(
 }
 
 /// A scenario that should have run and did not keeps the others' passes from being the whole truth.
+/// So does a cell that a shard left out, since it stands for another version or setting.
 pub(crate) fn weakest(scenarios: &[&ScenarioResult]) -> Option<Verdict> {
     let weakest = scenarios.iter().filter_map(|s| s.verdict).min()?;
-    Some(
-        match scenarios.iter().any(|s| s.counts_as == Standing::NotRun) {
-            true => weakest.min(Verdict::PartialSurface),
-            false => weakest,
-        },
-    )
+    let ran_elsewhere =
+        |name: &str| (scenarios.iter()).any(|s| s.name == name && s.verdict.is_some());
+    let is_owed = |s: &&ScenarioResult| match s.counts_as {
+        Standing::LeftOut => ran_elsewhere(&s.name),
+        standing => standing == Standing::NotRun,
+    };
+    Some(match scenarios.iter().any(is_owed) {
+        true => weakest.min(Verdict::PartialSurface),
+        false => weakest,
+    })
 }
 
+/// Each once, however many cells it has.
 pub(crate) fn names(scenarios: &[&ScenarioResult]) -> Vec<String> {
-    scenarios.iter().map(|s| s.name.clone()).collect()
+    let mut names = Vec::from_iter(scenarios.iter().map(|s| s.name.clone()));
+    names.dedup();
+    names
 }

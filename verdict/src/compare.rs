@@ -3,6 +3,7 @@
 use std::fmt;
 
 use refute_history::named_enum;
+use refute_plan::{Cell, label};
 use serde::Serialize;
 
 use crate::words::{count, list};
@@ -39,9 +40,18 @@ pub struct Compared {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct ScenarioChange {
     pub name: String,
+    #[serde(skip_serializing_if = "Cell::is_empty")]
+    pub cell: Cell,
     pub before: Option<Verdict>,
     pub after: Option<Verdict>,
     pub change: Change,
+}
+
+impl ScenarioChange {
+    #[doc(hidden)]
+    pub fn label(&self) -> String {
+        label(&self.name, &self.cell)
+    }
 }
 
 named_enum! {
@@ -77,25 +87,25 @@ impl fmt::Display for Difference {
 }
 
 pub fn compare(before: &RunResult, after: &RunResult) -> Comparison {
-    let new_findings = lacking(after, before);
-    let mut gone_findings = lacking(before, after);
+    let pairing = Pairing::of(before, after);
+    let new_findings = pairing.lacking(after, before);
+    let mut gone_findings = pairing.lacking(before, after);
+    let later_of = |gone: &Finding| pairing.scenario(after, &gone.scenario, &gone.cell);
     gone_findings.retain(|gone| {
-        let verdict = scenario(after, &gone.scenario).and_then(|later| later.verdict);
+        let verdict = later_of(gone).and_then(|later| later.verdict);
         verdict.is_some_and(Verdict::is_decisive)
     });
     let removed = before
         .scenarios
         .iter()
-        .filter(|s| scenario(after, &s.name).is_none());
-    let scenarios = after
-        .scenarios
-        .iter()
-        .chain(removed)
-        .map(|ScenarioResult { name, .. }| {
-            let (earlier, later) = (scenario(before, name), scenario(after, name));
-            let mut new = new_findings.iter().filter(|new| new.scenario == *name);
+        .filter(|s| pairing.scenario(after, &s.name, &s.cell).is_none());
+    let scenarios = after.scenarios.iter().chain(removed).map(
+        |scenario @ ScenarioResult { name, cell, .. }| {
+            let [earlier, later] = [before, after].map(|run| pairing.scenario(run, name, cell));
+            let mut new = new_findings.iter().filter(|new| new.is_of(scenario));
             ScenarioChange {
                 name: name.clone(),
+                cell: cell.clone(),
                 before: earlier.and_then(|earlier| earlier.verdict),
                 after: later.and_then(|later| later.verdict),
                 change: match new.any(|new| !new.expected) {
@@ -103,7 +113,8 @@ pub fn compare(before: &RunResult, after: &RunResult) -> Comparison {
                     false => change(earlier, later),
                 },
             }
-        });
+        },
+    );
     let compared = |run: &RunResult| Compared {
         run_id: run.run_id.clone(),
         verdict: run.verdict,
@@ -116,7 +127,7 @@ pub fn compare(before: &RunResult, after: &RunResult) -> Comparison {
         after: compared(after),
         scenarios: scenarios.collect(),
         doubts: (gone_findings.iter())
-            .filter_map(|gone| may_be_luck(gone, before, after))
+            .filter_map(|gone| may_be_luck(gone, later_of(gone)?, before, after))
             .collect(),
         new_findings,
         gone_findings,
@@ -131,9 +142,14 @@ pub fn compare(before: &RunResult, after: &RunResult) -> Comparison {
 }
 
 /// Soaks and searches keep few of their trials, so only plain runs have a rate to go by.
-fn may_be_luck(gone: &Finding, before: &RunResult, after: &RunResult) -> Option<String> {
+fn may_be_luck(
+    gone: &Finding,
+    later: &ScenarioResult,
+    before: &RunResult,
+    after: &RunResult,
+) -> Option<String> {
     let is_plain = |run: &RunResult| run.soak.is_none() && run.exploration.is_none();
-    let trials = scenario(after, &gone.scenario)?.trials.iter();
+    let trials = later.trials.iter();
     let held = trials.filter(|it| it.purpose.counts() && it.outcome == TrialOutcome::Held);
     let (held, seen, out_of) = (held.count(), gone.seen_in.len(), gone.out_of);
     let miss = 1.0 - seen as f64 / out_of as f64;
@@ -145,25 +161,48 @@ fn may_be_luck(gone: &Finding, before: &RunResult, after: &RunResult) -> Option<
             count(out_of, "trial"),
             count(held, "trial"),
             luck * 100.0,
-            gone.scenario,
+            later.label(),
             MAX_LUCK.log(miss).ceil()
         )
     })
 }
 
-fn scenario<'a>(run: &'a RunResult, name: &str) -> Option<&'a ScenarioResult> {
-    run.scenarios.iter().find(|scenario| scenario.name == name)
+/// Finds the same scenario in the same cell in two runs.
+struct Pairing {
+    /// The names of the matrix that both runs gave one value. Those values are what is compared.
+    narrowed: Vec<String>,
 }
 
-/// The findings of `run` whose like `other` does not have.
-fn lacking(run: &RunResult, other: &RunResult) -> Vec<Finding> {
-    let identity = |f: &Finding| (f.scenario.clone(), f.checker.clone(), f.kind.clone());
-    let known: Vec<_> = other.findings.iter().map(identity).collect();
-    let lacking = run
-        .findings
-        .iter()
-        .filter(|finding| !known.contains(&identity(finding)));
-    lacking.cloned().collect()
+impl Pairing {
+    fn of(before: &RunResult, after: &RunResult) -> Pairing {
+        let (names, later) = (before.narrowed_to().into_keys(), after.narrowed_to());
+        let narrowed = names.filter(|name| later.contains_key(name)).collect();
+        Pairing { narrowed }
+    }
+
+    fn is_same_cell(&self, one: &Cell, other: &Cell) -> bool {
+        let agrees = |name| self.narrowed.contains(name) || one.get(name) == other.get(name);
+        one.keys().chain(other.keys()).all(agrees)
+    }
+
+    fn scenario<'a>(
+        &self,
+        run: &'a RunResult,
+        name: &str,
+        cell: &Cell,
+    ) -> Option<&'a ScenarioResult> {
+        (run.scenarios.iter()).find(|it| it.name == name && self.is_same_cell(&it.cell, cell))
+    }
+
+    /// The findings of `run` whose like `other` does not have.
+    fn lacking(&self, run: &RunResult, other: &RunResult) -> Vec<Finding> {
+        let is_like = |a: &Finding, b: &Finding| {
+            (&a.scenario, &a.checker, &a.kind) == (&b.scenario, &b.checker, &b.kind)
+                && self.is_same_cell(&a.cell, &b.cell)
+        };
+        let is_lacking = |it: &&Finding| !other.findings.iter().any(|known| is_like(it, known));
+        run.findings.iter().filter(is_lacking).cloned().collect()
+    }
 }
 
 fn change(earlier: Option<&ScenarioResult>, later: Option<&ScenarioResult>) -> Change {

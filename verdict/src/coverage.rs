@@ -171,10 +171,7 @@ pub(crate) fn uncertainty(plan: &Plan, coverage: &Coverage, not_run: &[NotRun]) 
     let idle = idle.map(|h| format!("no scenario attacks hypothesis {}: {}", h.id, h.statement));
     let unrun = not_run.iter().map(|entry| {
         let seeds = count(entry.seeds.len(), "seed");
-        format!(
-            "{seeds} of {} did not run: {}",
-            entry.scenario, entry.reason
-        )
+        format!("{seeds} of {} did not run: {}", entry.label(), entry.reason)
     });
     let gaps = coverage.gaps.iter().cloned();
     stated

@@ -8,7 +8,7 @@ use crate::{TrialRecord, regression};
 
 /// A plan whose one scenario repeats the trial. Gives nothing if `plan` lacks its scenario.
 pub fn plan_of_trial(plan: &Plan, record: &TrialRecord) -> Option<Plan> {
-    let planned = plan.scenarios.iter().find(|s| s.name == record.scenario)?;
+    let planned = plan.scenarios.iter().find(|s| record.is_of(s))?;
     let written = record.variant.as_deref().unwrap_or(planned);
     let spec = plan.trial(written, record.seed, record.purpose, &Vars::new());
     let (mut scenario, observed) = (spec.scenario, &record.seen.observations);

@@ -10,7 +10,9 @@ pub(crate) fn reason_to_skip(
     scenario: &Scenario,
     done: &[JudgedTrial],
 ) -> Option<String> {
-    let of = |trial: &JudgedTrial| plan.scenarios.iter().find(|it| it.name == trial.scenario);
+    // A large matrix asks this of thousands of scenarios.
+    done.iter().find(|trial| trial.could_not_start())?;
+    let of = |trial: &JudgedTrial| plan.scenarios.iter().find(|it| trial.is_of(it));
     let alike = done.iter().filter_map(|trial| Some((trial, of(trial)?)));
     let alike: Vec<_> = alike
         .filter(|(_, other)| same_system(plan, scenario, other))
@@ -39,7 +41,7 @@ pub(crate) fn reason_to_skip(
     let cause = trial.result.reason.as_deref().unwrap_or_default();
     Some(format!(
         "the same {what} did not start for {}: {cause}",
-        other.name
+        other.label()
     ))
 }
 
@@ -60,8 +62,8 @@ fn same_system(plan: &Plan, one: &Scenario, other: &Scenario) -> bool {
             .map(FaultKind::name)
             .collect::<std::collections::BTreeSet<_>>()
     };
-    plan.system_of(one) == plan.system_of(other)
-        && one.vars == other.vars
+    one.vars == other.vars
+        && plan.system_of(one) == plan.system_of(other)
         && on_disk(one) == on_disk(other)
 }
 

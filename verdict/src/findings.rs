@@ -32,7 +32,7 @@ pub(crate) fn findings(run: &RunRecord, scenario: &Scenario, trials: &Trials<'_>
             seen_in: trials.showing(violation).map(|t| t.result.number).collect(),
             out_of: trials.counting().filter(|t| t.result.whole).count() as u64,
             refutation: refutation.into_iter().flatten().collect(),
-            reproduce: reproduce(run, &scenario.name, trial.result.seed),
+            reproduce: reproduce(run, scenario, trial.result.seed),
             ..as_seen_in(trial, scenario, violation, control)
         }
     });
@@ -49,6 +49,7 @@ pub(crate) fn as_seen_in(
     Finding {
         id: String::new(),
         scenario: scenario.name.clone(),
+        cell: scenario.cell.clone(),
         claim: scenario.falsifies.clone(),
         kind: violation.kind.clone(),
         checker: violation.checker.clone(),

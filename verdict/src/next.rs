@@ -16,6 +16,7 @@ pub fn next(
     overrides: &Vars,
     done: &[JudgedTrial],
 ) -> Option<TrialSpec> {
+    let plan = &plan.in_cells(overrides);
     assign(plan, selection, &[]).iter().find_map(|assignment| {
         let scenario = assignment.scenario;
         let (seed, purpose) = next_of(assignment, &Trials::planned(plan, scenario, done), &[])?;
@@ -34,12 +35,12 @@ pub fn next_beside(
     done: &[JudgedTrial],
     running: &[TrialSpec],
 ) -> Option<TrialSpec> {
-    let mut follow_up = None;
+    let (plan, mut follow_up) = (&plan.in_cells(overrides), None);
     for assignment in assign(plan, selection, &[]) {
         let scenario = assignment.scenario;
         let own = running
             .iter()
-            .filter(|it| it.scenario.name == scenario.name);
+            .filter(|it| it.scenario.is(&scenario.name, &scenario.cell));
         let seeds = Vec::from_iter(own.map(|it| it.seed));
         match next_of(&assignment, &Trials::planned(plan, scenario, done), &seeds) {
             Some((seed, Purpose::Planned)) => {

@@ -3,7 +3,7 @@
 
 use refute_history::units::Period;
 use refute_history::{ClientRoute, CommandOutcome, Nanos, Observations, named_enum};
-use refute_plan::{Purpose, Scenario, Scheduled};
+use refute_plan::{Cell, Purpose, Scenario, Scheduled};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +21,9 @@ pub struct TrialRecord {
     /// Its place among the run's trials, from 1.
     pub number: u64,
     pub scenario: String,
+    /// The values of the plan's `matrix` under which it ran. Absent without a matrix.
+    #[serde(default, skip_serializing_if = "Cell::is_empty")]
+    pub cell: Cell,
     pub seed: u64,
     pub purpose: Purpose,
     /// In RFC 3339.
@@ -42,6 +45,12 @@ pub struct TrialRecord {
 }
 
 impl TrialRecord {
+    /// Whether it is a trial of this scenario, in this scenario's cell.
+    #[doc(hidden)]
+    pub fn is_of(&self, scenario: &Scenario) -> bool {
+        scenario.is(&self.scenario, &self.cell)
+    }
+
     pub fn histories(&self) -> impl Iterator<Item = &StoredFile> {
         let reread = self.reread.iter().map(|reread| &reread.history);
         self.history.iter().chain(reread)

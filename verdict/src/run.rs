@@ -15,6 +15,7 @@ use crate::{
 };
 
 pub fn judge_run(plan: &Plan, run: &RunRecord, trials: &[JudgedTrial]) -> RunResult {
+    let plan = &plan.in_cells(&run.overrides);
     let assignments = assign(plan, &run.selection, missing_shards(run));
     judge_assigned(plan, run, &assignments, trials)
 }
@@ -110,13 +111,15 @@ fn run_verdict(
     gaps: &[String],
 ) -> (RunVerdict, String) {
     let having = |standing| scenarios.iter().filter(move |s| s.counts_as == standing);
+    let has_cells = scenarios.iter().any(|it| !it.cell.is_empty());
     let telling = |standing, what: &str| {
         let first = having(standing).next()?;
         let others = match having(standing).count() - 1 {
             0 => String::new(),
+            more if has_cells => format!(" and {more} more"),
             more => format!(" and {}", count(more, "other scenario")),
         };
-        Some(format!("{}{others} {what}", first.name))
+        Some(format!("{}{others} {what}", first.label()))
     };
     let surprises = having(Standing::Failure).filter(|s| s.expects_failure);
     let how = match surprises.count() {
@@ -159,7 +162,8 @@ fn run_verdict(
         return (RunVerdict::DoneWithConcerns, reason);
     }
     let expected = having(Standing::Pass).filter(|s| s.expects_failure).count();
-    let passed = count(having(Standing::Pass).count() - expected, "scenario");
+    let noun = if has_cells { "cell" } else { "scenario" };
+    let passed = count(having(Standing::Pass).count() - expected, noun);
     let reason = match expected {
         0 => format!("{passed} passed"),
         _ => format!("{passed} passed, and {expected} failed as the plan expects"),

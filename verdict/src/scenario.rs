@@ -206,6 +206,7 @@ pub(crate) fn unjudged(assignment: &Assignment<'_>, trials: &Trials<'_>) -> Scen
     checkers.extend(implied.map(|check| check.checker.clone()));
     ScenarioResult {
         name: scenario.name.clone(),
+        cell: scenario.cell.clone(),
         falsifies: scenario.falsifies.clone(),
         verdict: None,
         blame: None,
@@ -272,6 +273,7 @@ pub(crate) fn not_run(
     let groups = groups.into_iter().filter(|(seeds, ..)| !seeds.is_empty());
     let each = groups.map(|(seeds, reason, left_out)| NotRun {
         scenario: assignment.scenario.name.clone(),
+        cell: assignment.scenario.cell.clone(),
         seeds,
         reason,
         left_out,

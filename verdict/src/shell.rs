@@ -1,13 +1,21 @@
 //! The shell commands that Refute suggests, such as the one that runs a trial again.
 
-use refute_plan::Vars;
-use serde_json::Value;
+use refute_plan::{Cell, Scenario, Vars, value_text};
 
 use crate::RunRecord;
 
-pub(crate) fn reproduce(run: &RunRecord, scenario: &str, seed: u64) -> String {
-    let flags = format!("{} --seed {seed} --tier smoke", flag("scenario", scenario));
-    run_command(run, &run.provenance.plan_path, &flags, &run.overrides)
+pub(crate) fn reproduce(run: &RunRecord, scenario: &Scenario, seed: u64) -> String {
+    let flags = format!(
+        "{} --seed {seed} --tier smoke",
+        flag("scenario", &scenario.name)
+    );
+    let overrides = in_cell(&run.overrides, &scenario.cell);
+    run_command(run, &run.provenance.plan_path, &flags, &overrides)
+}
+
+/// The variables that narrow a run with `overrides` to one cell.
+pub fn in_cell(overrides: &Vars, cell: &Cell) -> Vars {
+    overrides.clone().into_iter().chain(cell.clone()).collect()
 }
 
 pub(crate) fn run_command(run: &RunRecord, plan: &str, flags: &str, overrides: &Vars) -> String {
@@ -32,10 +40,7 @@ pub fn flag(name: &str, value: &str) -> String {
 /// A ` --set` for each variable. The shell puts the `redacted` secrets back in.
 pub fn sets(overrides: &Vars, redacted: &[String]) -> String {
     let each = overrides.iter().map(|(name, value)| {
-        let mut setting = quote(&match value {
-            Value::String(text) => format!("{name}={text}"),
-            other => format!("{name}={other}"),
-        });
+        let mut setting = quote(&format!("{name}={}", value_text(value)));
         for variable in redacted {
             setting = setting.replace(&format!("${{{variable}}}"), &format!("'\"${variable}\"'"));
         }

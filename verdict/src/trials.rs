@@ -13,16 +13,16 @@ pub(crate) struct Trials<'a> {
 }
 
 impl<'a> Trials<'a> {
-    pub fn of(scenario: &str, done: &'a [JudgedTrial]) -> Trials<'a> {
+    pub fn of(scenario: &Scenario, done: &'a [JudgedTrial]) -> Trials<'a> {
         Trials {
-            all: done.iter().filter(|t| t.scenario == scenario).collect(),
+            all: done.iter().filter(|t| t.is_of(scenario)).collect(),
             skipped: None,
         }
     }
 
     /// The same, for a run in which the scenario's trials follow those of others.
     pub fn planned(plan: &Plan, scenario: &Scenario, done: &'a [JudgedTrial]) -> Trials<'a> {
-        let mut trials = Trials::of(&scenario.name, done);
+        let mut trials = Trials::of(scenario, done);
         if trials.all.is_empty() {
             trials.skipped = reason_to_skip(plan, scenario, done);
         }

@@ -145,11 +145,11 @@ impl<'a> RunQuery<'a> {
         self.table(&Source::Logs).is_some()
     }
 
-    /// `row` has the trial's scenario, seed, purpose, outcome and reason.
+    /// `row` has the trial's scenario, seed, purpose, outcome, reason and cell.
     pub fn add_trial(
         &mut self,
         trial: u64,
-        row: &[Value; 5],
+        row: &[Value; 6],
         seen: &Observations,
     ) -> Result<(), BadQuery> {
         if let Some(schema) = self.table(&Source::Trials) {

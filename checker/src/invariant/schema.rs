@@ -31,7 +31,7 @@ const FAULTS: [&str; 7] = [
     "landed",
 ];
 const LOGS: [&str; 3] = ["node", "ts", "line"];
-const TRIALS: [&str; 5] = ["scenario", "seed", "purpose", "outcome", "reason"];
+const TRIALS: [&str; 6] = ["scenario", "seed", "purpose", "outcome", "reason", "cell"];
 
 /// A snapshot's table has these only if the query names them, so that `SELECT *` does not.
 pub(super) const NODE: &str = "_node";

@@ -46,17 +46,20 @@ fn in_words(comparison: &Comparison) -> String {
     let scenarios = comparison.scenarios.iter().map(|scenario| {
         let (before, after) = (verdict(scenario.before), verdict(scenario.after));
         match before == after {
-            true => format!("{:13} {}: {after}", scenario.change, scenario.name),
+            true => format!("{:13} {}: {after}", scenario.change, scenario.label()),
             false => format!(
                 "{:13} {}: {before} → {after}",
-                scenario.change, scenario.name
+                scenario.change,
+                scenario.label()
             ),
         }
     });
     let finding = |what: &str, found: &Finding| {
         format!(
             "{what:13} {} in {}: {}",
-            found.kind, found.scenario, found.symptom
+            found.kind,
+            found.label(),
+            found.symptom
         )
     };
     let new = comparison

@@ -65,7 +65,11 @@ impl Arguments {
                 (plan.scenarios.len(), "scenario"),
                 (warnings.len(), "warning"),
             ];
-            let counts = counts.map(|(count, noun)| counted(count as u64, noun));
+            let mut counts = counts.map(|(count, noun)| counted(count as u64, noun));
+            if !plan.matrix.is_empty() {
+                let cells: usize = plan.matrix.values().map(Vec::len).product();
+                counts[1] += &format!(" in {}", counted(cells as u64, "cell"));
+            }
             output.result(&report, || {
                 format!("{file} is valid: {}", counts.join(", "))
             });

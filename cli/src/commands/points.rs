@@ -65,7 +65,9 @@ struct ListedCall {
 
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
-        let loaded = plan_file::load(&self.plan, &self.set, output)?;
+        let mut loaded = plan_file::load(&self.plan, &self.set, output)?;
+        loaded.plan = loaded.plan.in_cells(&loaded.overrides).into_owned();
+        campaign::require_one_cell(&loaded.plan, "points")?;
         let selection = Selection {
             scenarios: Vec::from_iter(self.scenario),
             ..Selection::default()

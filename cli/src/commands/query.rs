@@ -84,13 +84,15 @@ impl Arguments {
         let mut query = RunQuery::open(sql, &snapshots, self.trial.is_some(), &budget)?;
         for trial in records.trials() {
             let judged = records.judged(trial);
-            let row: [Value; 5] = [
+            let cell = (!trial.cell.is_empty()).then(|| serde_json::json!(trial.cell).to_string());
+            let row: [Value; 6] = [
                 trial.scenario.as_str().into(),
                 i64::try_from(trial.seed)
                     .map_or_else(|_| trial.seed.to_string().into(), Value::Int),
                 trial.purpose.name().into(),
                 judged.map(|it| it.outcome.name()).into(),
                 judged.and_then(|it| it.reason.as_deref()).into(),
+                cell.as_deref().into(),
             ];
             let seen = records.observations(trial, query.reads_logs());
             query.add_trial(trial.number, &row, &seen)?;

@@ -75,7 +75,7 @@ pub struct PlanArguments {
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
 
-    /// Override one of the plan's `vars`
+    /// Override one of the plan's `vars`, or narrow its `matrix` to one value
     #[arg(long, value_name = "K=V")]
     set: Vec<String>,
 
@@ -106,7 +106,7 @@ impl PlanArguments {
             lab_only::require(&plan, &self.scenario, &overrides)?;
         }
         let run_id = self.run_id.unwrap_or_else(campaign::new_run_id);
-        Ok(RunRequest {
+        let request = RunRequest {
             plan_path: path,
             plan_dir: dir,
             source,
@@ -123,7 +123,8 @@ impl PlanArguments {
             run_id: Some(run_id),
             check_timeout: self.check_timeout,
             remote: None,
-        })
+        };
+        Ok(request.in_cells())
     }
 }
 

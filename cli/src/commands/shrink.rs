@@ -23,7 +23,7 @@ pub struct Arguments {
     /// The directory of a run in which the scenario failed. The trials are added to it
     dir: PathBuf,
 
-    /// The scenario to shrink
+    /// The scenario to shrink. In a matrix, write it with its cell as reports do, or the first that failed is taken
     #[arg(long, value_name = "NAME")]
     scenario: String,
 
@@ -45,7 +45,11 @@ impl Arguments {
         let shrinking = Shrinking::open(&self.dir, &self.scenario, self.out)?;
         let (plan_dir, overrides) = (shrinking.plan_dir.clone(), shrinking.overrides.clone());
         if self.lab_only {
-            lab_only::require(&shrinking.plan, &[self.scenario], &overrides)?;
+            lab_only::require(
+                &shrinking.plan,
+                std::slice::from_ref(&shrinking.scenario),
+                &overrides,
+            )?;
         }
         let is_valid = |plan: &Plan| plan.passes(catalogue::lint, &overrides);
         let output = &output.with_outlook(Outlook::lasting(&self.dir, self.budget));
@@ -78,6 +82,8 @@ fn in_words(shrunk: &Shrunk) -> String {
         .iter()
         .map(|failure| format!("Refute failed: {failure}"));
     let mut lines: Vec<String> = failures.collect();
+    let cell = refute_plan::cell_text(&shrunk.cell);
+    lines.extend((!cell.is_empty()).then(|| format!("In the cell [{cell}]:")));
     let Some((plan, after)) = shrunk.plan.as_ref().zip(shrunk.after) else {
         lines.push(format!(
             "Nothing was written: {violation} did not show again (trials: {trials})."

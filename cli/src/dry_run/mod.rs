@@ -6,8 +6,8 @@ use refute_coordinator::campaign::{self, RunRequest};
 use refute_history::text::printable;
 use refute_history::units::Period;
 use refute_plan::{
-    GroupSpec, LeaderOf, Member, Place, Purpose, RunsOn, Scheduled, Step, Templates, TrialSpec,
-    Trigger,
+    Cell, GroupSpec, LeaderOf, Member, Place, Purpose, RunsOn, Scheduled, Step, Templates,
+    TrialSpec, Trigger,
 };
 use serde::Serialize;
 
@@ -27,6 +27,8 @@ struct Preview {
 #[derive(Serialize)]
 struct Trial {
     scenario: String,
+    #[serde(skip_serializing_if = "Cell::is_empty")]
+    cell: Cell,
     seed: u64,
     duration: Period,
     /// What the preview had to make up.
@@ -167,6 +169,7 @@ fn preview(spec: &TrialSpec, request: &RunRequest) -> Trial {
             .collect(),
         tolerates: spec.scenario.tolerates.clone(),
         scenario: spec.scenario.name.clone(),
+        cell: spec.scenario.cell.clone(),
         seed: spec.seed,
         duration: spec.duration,
         assumptions,

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use refute_plan::label;
+
 use super::{Change, Injection, Trial};
 
 /// A fault with `every` repeats itself, and the first few injections show how.
@@ -13,7 +15,7 @@ const NOTHING_STARTED: &str = "This was a dry run: nothing was started or change
 pub fn in_full(trials: &[Trial]) -> String {
     let (mut lines, mut shown) = (Vec::new(), None);
     for trial in trials {
-        let Trial { scenario, seed, .. } = trial;
+        let (scenario, seed) = (label(&trial.scenario, &trial.cell), trial.seed);
         lines.push(format!(
             "{scenario}, seed {seed}: {} of load",
             trial.duration
@@ -41,13 +43,15 @@ pub fn in_full(trials: &[Trial]) -> String {
 /// Each scenario under its first seed. Every command of the plan shows, once.
 pub fn in_short(trials: &[Trial]) -> String {
     let (mut lines, mut told) = (Vec::new(), HashSet::new());
-    for same in trials.chunk_by(|one, other| one.scenario == other.scenario) {
+    for same in
+        trials.chunk_by(|one, other| one.scenario == other.scenario && one.cell == other.cell)
+    {
         let first = &same[0];
         let seeds = match same {
             [only] => format!("seed {}", only.seed),
             _ => format!("seed {} and {} more", first.seed, same.len() - 1),
         };
-        let (scenario, load) = (&first.scenario, first.duration);
+        let (scenario, load) = (label(&first.scenario, &first.cell), first.duration);
         lines.push(format!("{scenario}, {seeds}: {load} of load"));
         lines.extend(setting(first).filter(|line| told.insert(line.clone())));
         lines.extend(judging(first));

@@ -27,6 +27,7 @@ pub struct DiffBrief {
 
 #[derive(Serialize, JsonSchema)]
 struct ScenarioChange {
+    /// In a matrix, with its cell.
     name: String,
     before: Option<Verdict>,
     after: Option<Verdict>,
@@ -61,12 +62,12 @@ impl DiffBrief {
         }
         if let Some(it) = scenarios.iter().find(|it| it.change == Change::Weakened) {
             let why = "See why this scenario proves less than it did";
-            trimmer.suggest(why, explain_command(after_dir, &it.name));
+            trimmer.suggest(why, explain_command(after_dir, &it.label()));
         }
         let finding = |trimmer: &mut Trimmer, it: &Finding| ChangedFinding {
             id: it.id.clone(),
             kind: trimmer.text(&it.kind),
-            scenario: it.scenario.clone(),
+            scenario: it.label(),
             symptom: trimmer.text(&it.symptom),
         };
         let doubts = comparison.doubts.iter();
@@ -77,7 +78,7 @@ impl DiffBrief {
             warnings: trimmer.texts("warnings", doubts.chain(refute_report::warnings(after))),
             counts: tally(scenarios.iter().map(|it| it.change.name())),
             scenarios: trimmer.list("scenarios", scenarios, |_, it| ScenarioChange {
-                name: it.name.clone(),
+                name: it.label(),
                 before: it.before,
                 after: it.after,
                 change: it.change,

@@ -45,7 +45,7 @@ impl ShrinkBrief {
             }
         }
         Brief::Shrink(ShrinkBrief {
-            scenario: shrunk.scenario.clone(),
+            scenario: refute_plan::label(&shrunk.scenario, &shrunk.cell),
             violation: trimmer.text(&shrunk.violation),
             plan,
             before: shrunk.before,

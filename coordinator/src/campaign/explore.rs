@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::recorder::Recorder;
 use super::trial_loop::{Refresh, run_trials};
-use super::{CampaignError, RunRequest, create, secrets, selected, values_of_env};
+use super::{CampaignError, RunRequest, create, secrets, selected};
 use crate::run_directory::{RunDirectory, StoredTrial, sha256};
 use crate::{Event, Executor, Progress};
 
@@ -26,6 +26,7 @@ pub async fn explore(
     progress: Progress,
     cancel: CancellationToken,
 ) -> Result<RunResult, CampaignError> {
+    let request = request.in_one_cell("explore")?;
     selected(&request.plan, &request.selection)?;
     if explored_scenarios(&request.plan, &request.selection).is_empty() {
         let cause = match request.plan.scenarios.is_empty() {
@@ -103,10 +104,7 @@ fn reopen(
         overrides: request.overrides.clone(),
         ..RunRecord::default()
     };
-    match &request.remote {
-        Some(remote) => secrets::conceal(&remote.env, &mut asked),
-        None => secrets::conceal(&values_of_env(&request.plan), &mut asked),
-    }
+    secrets::conceal_for(request, &mut asked);
     let differences = [
         ("a merge of shards", run.merged.is_some()),
         (

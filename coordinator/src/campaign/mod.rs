@@ -1,5 +1,6 @@
 //! Runs, soaks, searches and shrinking. Each gives a strategy to the one loop in `trial_loop`.
 
+mod cells;
 mod explore;
 mod export;
 mod judging;
@@ -30,6 +31,8 @@ use refute_verdict::{
 use tokio_util::sync::CancellationToken;
 
 pub use crate::error::CampaignError;
+#[doc(hidden)]
+pub use cells::require_one_cell;
 #[doc(hidden)]
 pub use explore::explore;
 #[doc(hidden)]
@@ -86,7 +89,8 @@ pub fn selected<'a>(
         .iter()
         .find(|name| !known().any(|known| known == *name))
     {
-        let (name, known) = (name.clone(), known().cloned().collect());
+        let (name, mut known) = (name.clone(), Vec::from_iter(known().cloned()));
+        known.dedup();
         return Err(CampaignError::UnknownScenario { name, known });
     }
     let all = plan.scenarios.iter();
@@ -117,6 +121,7 @@ pub async fn run_with_jobs(
     progress: Progress,
     cancel: CancellationToken,
 ) -> Result<RunResult, CampaignError> {
+    let request = request.in_cells();
     let recorder = create(&request, RunRecord::default(), progress, cancel).await?;
     Ok(run_planned(recorder, Vec::new(), &request.overrides, jobs, executor).await)
 }
@@ -144,13 +149,15 @@ pub async fn resume_with_jobs(
     if !RunDirectory::holds_a_run(&request.out) {
         return run_with_jobs(request, jobs, executor, progress, cancel).await;
     }
+    let request = request.in_cells();
     let directory = RunDirectory::open(&request.out)?;
     directory.require_ours()?;
     let mut stored = directory.load()?;
     let run = &mut stored.record;
     let same_id = request.run_id.as_ref().is_none_or(|id| *id == run.id);
     let same_plan = run.provenance.plan_sha256 == sha256(&request.source);
-    if !same_id || !same_plan || run.selection != request.selection || stored.ledger.is_some() {
+    let same_trials = run.selection == request.selection && stored.plan == request.plan;
+    if !same_id || !same_plan || !same_trials || stored.ledger.is_some() {
         let (dir, holds) = (request.out, "another run".to_owned());
         return Err(CampaignError::Occupied { dir, holds });
     }
@@ -198,10 +205,7 @@ async fn create(
         check_timeout: request.check_timeout,
         ..kind
     };
-    match &request.remote {
-        Some(remote) => secrets::conceal(&remote.env, &mut run),
-        None => secrets::conceal(&values_of_env(&request.plan), &mut run),
-    }
+    secrets::conceal_for(request, &mut run);
     Ok(Recorder {
         directory: Arc::new(RunDirectory::create(&request.out, &run, &request.source)?),
         plan: Arc::new(request.plan.clone()),

@@ -42,7 +42,7 @@ impl Recorder {
         spec: &TrialSpec,
     ) -> Result<(StoredTrial, JudgedTrial), CampaignError> {
         let mut begun = self.begin(number, spec)?;
-        let (scenario, purpose) = (spec.scenario.name.as_str(), spec.purpose.name());
+        let (scenario, purpose) = (spec.scenario.label(), spec.purpose.name());
         let span = tracing::info_span!("trial", scenario, seed = spec.seed, purpose);
         let execute = async {
             let mut system = executor.start(spec, &begun.place).await;
@@ -60,7 +60,7 @@ impl Recorder {
         let (scenario, seed, purpose) = (&spec.scenario, spec.seed, spec.purpose);
         (self.progress)(Event::TrialStarted {
             number,
-            scenario: scenario.name.clone(),
+            scenario: scenario.label(),
             seed,
             purpose,
         });
@@ -69,6 +69,7 @@ impl Recorder {
             id: place.id.clone(),
             number,
             scenario: scenario.name.clone(),
+            cell: scenario.cell.clone(),
             seed,
             purpose,
             started_at: now(),

@@ -6,7 +6,7 @@ use refute_plan::{Plan, Vars};
 use refute_verdict::RunRecord;
 use serde_json::Value;
 
-use super::CampaignError;
+use super::{CampaignError, RunRequest};
 
 /// A shorter value, such as `1`, is inside most texts by chance, and is hidden only where it is all.
 const MIN_SECRET_CHARS: usize = 4;
@@ -23,6 +23,20 @@ pub(crate) fn values_of_env(plan: &Plan) -> BTreeMap<String, String> {
     let names = systems.flat_map(|system| system.env.iter().flatten());
     let values = names.filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
     values.collect()
+}
+
+/// Like [`conceal`], with the request's variables. A value that the matrix lists is in the plan for
+/// all to read, and stays, so that its cell is still known.
+pub(super) fn conceal_for(request: &RunRequest, record: &mut RunRecord) {
+    match &request.remote {
+        Some(remote) => conceal(&remote.env, record),
+        None => conceal(&values_of_env(&request.plan), record),
+    }
+    for (name, value) in &request.overrides {
+        if request.plan.listed_value(name, value).is_some() {
+            record.overrides.insert(name.clone(), value.clone());
+        }
+    }
 }
 
 /// Puts `${NAME}` for each value, and lists the names that it used.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use refute_history::units::Period;
-use refute_plan::{Plan, Vars};
+use refute_plan::{Cell, Plan, Vars};
 use refute_search::{Shrink, Strategy};
 use refute_verdict::{JudgedTrial, RunRecord, Selection, Shrinker, Size};
 use serde::Serialize;
@@ -23,7 +23,9 @@ pub struct Shrinking {
     pub plan: Plan,
     pub plan_dir: PathBuf,
     pub overrides: Vars,
-    scenario: String,
+    /// The scenario's name.
+    pub scenario: String,
+    cell: Cell,
     file: PlanFile,
     directory: RunDirectory,
     run: RunRecord,
@@ -34,6 +36,9 @@ pub struct Shrinking {
 #[derive(Clone, Debug, Serialize)]
 pub struct Shrunk {
     pub scenario: String,
+    /// The cell of the matrix that was shrunk. Absent without a matrix.
+    #[serde(skip_serializing_if = "Cell::is_empty")]
+    pub cell: Cell,
     /// The kind of violation that was kept.
     pub violation: String,
     /// Null if the scenario no longer fails as it stands, so that nothing was written.
@@ -52,6 +57,8 @@ pub struct Shrunk {
 
 impl Shrinking {
     /// Reads and judges the run, which blocks. `out` is the file to write, which must be new.
+    ///
+    /// In a matrix, `scenario` may be written with its cell. Otherwise the first that failed is taken.
     pub fn open(
         dir: &Path,
         scenario: &str,
@@ -76,16 +83,27 @@ impl Shrinking {
                 hint,
             ));
         }
-        let selection = Selection {
-            scenarios: vec![scenario.to_owned()],
-            ..Selection::default()
-        };
-        let found = selected(&stored.plan, &selection)?;
+        let mut found = Vec::from_iter(
+            stored
+                .plan
+                .scenarios
+                .iter()
+                .filter(|it| it.label() == scenario),
+        );
+        if found.is_empty() {
+            let selection = Selection {
+                scenarios: vec![scenario.to_owned()],
+                ..Selection::default()
+            };
+            found = selected(&stored.plan, &selection)?;
+        }
+        // A failure that the plan expects is the less interesting one.
+        found.sort_by_key(|it| it.expect.is_some());
         let done = judge_trials(&directory, &stored)?;
-        let shrinker = found
-            .first()
-            .and_then(|found| Shrinker::new(&stored.plan, found, &done));
-        let shrinker = shrinker.ok_or_else(|| {
+        let mut failed = found
+            .into_iter()
+            .filter_map(|it| Some((it, Shrinker::new(&stored.plan, it, &done)?)));
+        let (found, shrinker) = failed.next().ok_or_else(|| {
             let cause = format!("`{scenario}` has no violation in this run");
             CampaignError::unfit(
                 "nothing-to-shrink",
@@ -93,15 +111,17 @@ impl Shrinking {
                 "name a scenario whose verdict is FAIL",
             )
         })?;
-        let name = format!("shrunk-{}", slug(scenario));
-        let file = PlanFile::choose(dir, &stored, found[0], &name, out)?;
+        let (scenario, cell) = (found.name.clone(), found.cell.clone());
+        let name = format!("shrunk-{}", slug(&found.label()));
+        let file = PlanFile::choose(dir, &stored, found, &name, out)?;
         // A killed run may have recorded more trials than it counted.
         (stored.record).recount(stored.trials.iter().map(|it| it.record.number));
         Ok(Shrinking {
             plan: stored.plan,
             plan_dir: file.plan_dir.clone(),
             overrides: file.overrides.clone(),
-            scenario: scenario.to_owned(),
+            scenario,
+            cell,
             file,
             directory,
             run: stored.record,
@@ -157,6 +177,7 @@ impl Shrinking {
         );
         Ok(Shrunk {
             scenario: self.scenario,
+            cell: self.cell,
             violation: shrink.shrinker().kind().to_owned(),
             plan: smallest.is_some().then(|| self.file.path.clone()),
             before: shrink.shrinker().size_before(),

@@ -18,6 +18,7 @@ pub async fn soak(
     progress: Progress,
     cancel: CancellationToken,
 ) -> Result<RunResult, CampaignError> {
+    let request = request.in_one_cell("soak")?;
     selected(&request.plan, &request.selection)?;
     let scenarios = soak_scenarios(&request.plan, &request.selection, &request.overrides);
     if !scenarios

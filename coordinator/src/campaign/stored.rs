@@ -81,7 +81,7 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<RunResult, CampaignError> {
     // In the order in which one run would have had them.
     trials.sort_by_cached_key(|(_, trial)| {
         let trial = &trial.record;
-        let scenario = plan.scenarios.iter().position(|s| s.name == trial.scenario);
+        let scenario = plan.scenarios.iter().position(|s| trial.is_of(s));
         let listed = scenario
             .filter(|_| trial.purpose == Purpose::Planned && record.selection.seed.is_none());
         let seeds = listed

@@ -22,11 +22,11 @@ const PRESENCE_CHECK: Duration = Duration::from_millis(250);
 /// The variables and the plan's folder are the operator's own. The coordinator's part, which is the
 /// nodes and the trial's id and seed, is quoted like any value.
 pub fn recipe_for(request: &RunRequest, asked: &OperatorRequest, scratch: &Path) -> Option<Recipe> {
-    let plan = &request.plan;
+    let plan = &request.clone().in_cells().plan;
     let mut scenarios = campaign::selected(plan, &request.selection)
         .ok()?
         .into_iter();
-    let scenario = scenarios.find(|scenario| scenario.name == asked.scenario)?;
+    let scenario = scenarios.find(|scenario| scenario.label() == asked.scenario)?;
     let spec = plan.trial(scenario, asked.seed, Purpose::Planned, &request.overrides);
     operator_commands(&spec)
         .contains(&asked.template)

@@ -21,7 +21,7 @@ pub enum Work {
     Search(ExplorationSettings),
 }
 
-/// One trial of each selected scenario. What a trial needs does not depend on its seed.
+/// One trial of each selected scenario in each cell. What a trial needs does not depend on its seed.
 fn sample_trials(
     plan: &Plan,
     selection: &Selection,
@@ -85,11 +85,21 @@ impl Work {
         }
     }
 
+    /// The request in its cells, if this work can cover them.
+    fn fit(&self, request: RunRequest) -> Result<RunRequest, CampaignError> {
+        match self {
+            Work::Run { .. } => Ok(request.in_cells()),
+            Work::Soak(_) => request.in_one_cell("soak"),
+            Work::Search(_) => request.in_one_cell("explore"),
+        }
+    }
+
     pub async fn pack(
         self,
         request: &RunRequest,
         attended: bool,
     ) -> Result<RunOrder, CampaignError> {
+        let request = &self.fit(request.clone())?;
         let trials = sample_trials(&request.plan, &request.selection, &request.overrides)?;
         let jobs = Some(self.jobs()).filter(|jobs| *jobs > 1);
         let (soak_for, exploration) = match self {
@@ -166,35 +176,37 @@ impl Order {
         let settings = submission.settings.clone();
         let linted = lint(&submission.plan, &settings.overrides);
         let plan = linted.plan.ok_or(OrderError::Plan(linted.diagnostics))?;
-        let trials = sample_trials(&plan, &settings.selection, &settings.overrides)?;
-        if settings.exploration.is_some() {
+        let jobs = settings.jobs.unwrap_or(1).clamp(1, limits::JOBS);
+        let work = match (settings.exploration, settings.soak_for) {
+            (Some(search), _) => Work::Search(ExplorationSettings {
+                jobs: Some(jobs),
+                ..search
+            }),
+            (None, length) => length.map_or(Work::Run { jobs }, Work::Soak),
+        };
+        let request = work.fit(RunRequest {
+            plan_path: settings.plan_path.into(),
+            plan_dir: settings.plan_dir.into(),
+            source: submission.plan.clone(),
+            plan,
+            overrides: settings.overrides,
+            selection: settings.selection,
+            out,
+            run_id: Some(submission.id.clone()),
+            check_timeout: settings.check_timeout,
+            remote: Some(Remote {
+                checkout: settings.checkout,
+                env: submission.env.clone(),
+            }),
+        })?;
+        let trials = sample_trials(&request.plan, &request.selection, &request.overrides)?;
+        if matches!(work, Work::Search(_)) {
             check_searchable(&trials)?;
         }
         check_attendance(&trials, submission.attended)?;
-        let jobs = settings.jobs.unwrap_or(1).clamp(1, limits::JOBS);
         Ok(Order {
-            request: RunRequest {
-                plan_path: settings.plan_path.into(),
-                plan_dir: settings.plan_dir.into(),
-                source: submission.plan.clone(),
-                plan,
-                overrides: settings.overrides,
-                selection: settings.selection,
-                out,
-                run_id: Some(submission.id.clone()),
-                check_timeout: settings.check_timeout,
-                remote: Some(Remote {
-                    checkout: settings.checkout,
-                    env: submission.env.clone(),
-                }),
-            },
-            work: match (settings.exploration, settings.soak_for) {
-                (Some(search), _) => Work::Search(ExplorationSettings {
-                    jobs: Some(jobs),
-                    ..search
-                }),
-                (None, length) => length.map_or(Work::Run { jobs }, Work::Soak),
-            },
+            request,
+            work,
             env: submission.env.clone(),
             trials,
             trace_parent: submission.trace_parent.clone(),

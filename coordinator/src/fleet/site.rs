@@ -54,7 +54,7 @@ impl Cluster for Claimed {
         Ok(Arc::new(FleetSite {
             fleet: fleet.clone(),
             run: run.clone(),
-            scenario: spec.scenario.name.clone(),
+            scenario: spec.scenario.label(),
             agents,
         }))
     }

@@ -50,6 +50,7 @@ pub(crate) struct RunDirectory {
 pub(crate) struct StoredRun {
     pub record: RunRecord,
     pub source: Vec<u8>,
+    /// With each scenario once for each cell.
     pub plan: Plan,
     /// In the order in which they ran.
     pub trials: Vec<StoredTrial>,
@@ -203,6 +204,7 @@ impl RunDirectory {
         }
         let plan = refute_plan::parse(&with_byte_order_mark(&source));
         let plan = plan.map_err(|_| CampaignError::damaged(&path, "this Refute cannot read it"))?;
+        let plan = plan.in_cells(&record.overrides).into_owned();
         let ledger = self.read_ledger(&record)?;
         let trials = match &ledger {
             None => self.load_trials(&record)?,

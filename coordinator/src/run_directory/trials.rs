@@ -41,7 +41,7 @@ impl RunDirectory {
         number: u64,
         spec: &TrialSpec,
     ) -> Result<(String, TrialPlace), CampaignError> {
-        let name = StoredTrial::name_for(number, &spec.scenario.name, spec.seed, spec.purpose);
+        let name = StoredTrial::name_for(number, &spec.scenario.label(), spec.seed, spec.purpose);
         self.make_folders(&name)?;
         // Random, so that a trial that is run again on an attached system has fresh keys.
         let random = uuid::Uuid::now_v7().as_u128() & 0xffff_ffff_ffff;
@@ -221,7 +221,8 @@ impl RunDirectory {
         number: u64,
     ) -> Result<StoredTrial, CampaignError> {
         let mut record = trial.record.clone();
-        let name = StoredTrial::name_for(number, &record.scenario, record.seed, record.purpose);
+        let scenario = refute_plan::label(&record.scenario, &record.cell);
+        let name = StoredTrial::name_for(number, &scenario, record.seed, record.purpose);
         self.make_folders(&name)?;
         let places = |name: &str| {
             [

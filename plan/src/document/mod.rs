@@ -203,6 +203,7 @@ impl Plan {
                 listed(systems.iter().flat_map(|system| &system.env)),
             ),
             ("Variables", keys(&self.vars)),
+            ("Matrix", keys(&self.matrix)),
         ]));
     }
 
@@ -313,6 +314,7 @@ fn write_scenario(page: &mut Markdown, scenario: &Scenario, implied: Option<&str
             ),
         ),
         ("Expected", expected),
+        ("Only in the cells with", keys(&scenario.expect_in)),
     ]));
 }
 

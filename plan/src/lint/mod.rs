@@ -6,6 +6,7 @@ mod catalogue;
 mod checkers;
 mod explore;
 mod faults;
+mod matrix;
 mod observe;
 mod operations;
 mod place;
@@ -51,7 +52,10 @@ pub fn lint(source: &[u8], catalogue: &dyn Catalogue, overrides: &Vars) -> Linte
     };
     linter.overridden_variables();
     linter.argument();
-    linter.scenarios();
+    match linter.matrix() && !plan.matrix.is_empty() {
+        true => linter.scenarios_in_each_cell(),
+        false => linter.scenarios(),
+    }
     Linted {
         plan: (!diagnostics.has_errors()).then_some(plan),
         diagnostics,
@@ -142,6 +146,18 @@ impl Linter<'_> {
         rendered.map_err(report).ok()
     }
 
+    /// Whether some template names the variable.
+    fn is_read(&self, name: &str) -> bool {
+        let text = &self.diagnostics.text;
+        let reads = ["vars.", "vars['", "vars[\""].map(|start| format!("{start}{name}"));
+        reads.iter().any(|read| {
+            let ends_there = |(at, _)| {
+                !text[at + read.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
+            };
+            text.match_indices(read.as_str()).any(ends_there)
+        })
+    }
+
     /// A misspelt `--set` would test the base build and call it the fix.
     fn overridden_variables(&mut self) {
         let plan = self.plan;
@@ -151,20 +167,7 @@ impl Linter<'_> {
             .flat_map(|scenario| scenario.vars.keys());
         let declared = plan.vars.keys().chain(of_scenarios).map(String::as_str);
         for name in self.overrides.keys() {
-            let text = &self.diagnostics.text;
-            let is_read = [
-                format!("vars.{name}"),
-                format!("vars['{name}"),
-                format!("vars[\"{name}"),
-            ]
-            .iter()
-            .any(|read| {
-                let ends_there = |(at, _)| {
-                    !text[at + read.len()..].starts_with(|c: char| c.is_alphanumeric() || c == '_')
-                };
-                text.match_indices(read.as_str()).any(ends_there)
-            });
-            if !is_read {
+            if !self.is_read(name) {
                 self.known(
                     self.root.key("vars").name(),
                     "`--set` variable",

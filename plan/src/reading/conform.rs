@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 use super::tree::{Content, Entry, YamlNode};
-use super::untyped::{free_form, prose, variable};
+use super::untyped::{alternatives, free_form, prose, variable};
 use crate::diagnostics::{Span, either, quoted, suggest};
 use crate::ranges::{Range, Scale};
 use crate::schema::{CANONICAL, EXTENSION_PREFIX, Form, forms};
@@ -302,7 +302,8 @@ impl Conformer<'_> {
         let Some(known) = form.schema["properties"].as_object() else {
             for (name, Entry { key, value }) in entries {
                 let value = match owner.name {
-                    "vars" => variable(value),
+                    "vars" | "expect_in" => variable(value),
+                    "matrix" => alternatives(value),
                     _ => self.value(
                         value,
                         &form.schema["additionalProperties"],

@@ -95,9 +95,12 @@ impl Refusal {
 impl Plan {
     /// The plan as a file that reads back as the same plan, without the keys that say nothing.
     pub fn to_yaml(&self) -> String {
-        let reads_back = |yaml: &String| parse(yaml.as_bytes()).as_ref() == Ok(self);
+        // A cell's values are in its scenario's `vars`, or in `--set`.
+        let mut plan = self.clone();
+        plan.scenarios.iter_mut().for_each(|it| it.cell.clear());
+        let reads_back = |yaml: &String| parse(yaml.as_bytes()).as_ref() == Ok(&plan);
         // JSON is YAML too, and has only one way to write awkward text.
-        let yaml = serde_saphyr::to_string(self).ok().filter(reads_back);
-        yaml.unwrap_or_else(|| format!("{:#}\n", serde_json::json!(self)))
+        let yaml = serde_saphyr::to_string(&plan).ok().filter(reads_back);
+        yaml.unwrap_or_else(|| format!("{:#}\n", serde_json::json!(plan)))
     }
 }

@@ -16,6 +16,15 @@ pub fn variable(node: &YamlNode) -> Value {
     })
 }
 
+/// The values that a matrix gives a variable. One stands for a list of one.
+pub fn alternatives(node: &YamlNode) -> Value {
+    match variable(node) {
+        Value::Array(values) => values.into(),
+        Value::Null => Value::Array(Vec::new()),
+        only => Value::Array(vec![only]),
+    }
+}
+
 fn convert(node: &YamlNode, scalar: fn(&YamlNode) -> Value) -> Value {
     match &node.content {
         Content::Scalar { .. } => scalar(node),

@@ -87,7 +87,7 @@ sent_messages! {
     verdict::Finding => wire::Finding {
         id, scenario, claim, kind, checker, severity, blame, trigger, symptom, expected, trial, seed,
         witness, witness_omitted, cycle, output, verification, seen_in, out_of, control, refutation,
-        reproduce, summary, replay, replay_rate,
+        reproduce, summary, replay, replay_rate, cell,
     };
     verdict::WitnessOperation => wire::WitnessOperation {
         op_id, process_id, op_type, key, input, output, outcome, error, invoke_ts, complete_ts,
@@ -96,9 +96,9 @@ sent_messages! {
     verdict::Edge => wire::Edge { kind, explanation } renaming { from: from_op, to: to_op };
     verdict::ScenarioResult => wire::ScenarioResult {
         name, falsifies, verdict, blame, reason, counts_as, expects_failure, surface, hypotheses,
-        model, checkers, fault_types, seeds, schedules, notes, trials,
+        model, checkers, fault_types, seeds, schedules, notes, trials, cell,
     };
-    verdict::NotRun => wire::NotRun { scenario, seeds, reason, left_out };
+    verdict::NotRun => wire::NotRun { scenario, seeds, reason, left_out, cell };
     verdict::Coverage => wire::Coverage {
         claims, hypotheses, scenarios, trials, injections, matrix, gaps,
     };

@@ -552,6 +552,12 @@ pub struct Finding {
     /// The share of that plan's trials that showed it, from 0 to 1.
     #[prost(double, optional, tag = "25")]
     pub replay_rate: ::core::option::Option<f64>,
+    /// The scenario's value for each name of the plan's `matrix`. Empty without a matrix.
+    #[prost(btree_map = "string, message", tag = "26")]
+    pub cell: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        Value,
+    >,
 }
 /// An operation that shows a violation.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -687,9 +693,15 @@ pub struct ScenarioResult {
     /// In the order in which they ran.
     #[prost(message, repeated, tag = "16")]
     pub trials: ::prost::alloc::vec::Vec<TrialResult>,
+    /// The scenario's value for each name of the plan's `matrix`. Empty without a matrix.
+    #[prost(btree_map = "string, message", tag = "17")]
+    pub cell: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        Value,
+    >,
 }
 /// Trials that did not run.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct NotRun {
     /// The scenario's name.
     #[prost(string, tag = "1")]
@@ -703,6 +715,12 @@ pub struct NotRun {
     /// The selection left them out, so they are not held against the run.
     #[prost(bool, tag = "4")]
     pub left_out: bool,
+    /// The scenario's value for each name of the plan's `matrix`. Empty without a matrix.
+    #[prost(btree_map = "string, message", tag = "5")]
+    pub cell: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        Value,
+    >,
 }
 /// What a run achieved, against what it was to do.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -2430,8 +2448,6 @@ pub mod submit_request {
 /// What the command line says with flags.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Settings {
-    #[prost(uint32, tag = "10")]
-    pub jobs: u32,
     /// The part of the plan to run. By default all of it.
     #[prost(message, optional, tag = "1")]
     pub selection: ::core::option::Option<Selection>,
@@ -2455,6 +2471,9 @@ pub struct Settings {
     /// The state of the caller's Git checkout, for the result's provenance.
     #[prost(message, optional, tag = "9")]
     pub checkout: ::core::option::Option<Checkout>,
+    /// The most trials at once, of a run or a search, as with `--jobs`. 0 means 1.
+    #[prost(uint32, tag = "10")]
+    pub jobs: u32,
     #[prost(oneof = "settings::Work", tags = "4, 5, 6")]
     pub work: ::core::option::Option<settings::Work>,
 }

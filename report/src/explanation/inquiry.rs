@@ -53,7 +53,14 @@ impl<'a> Inquiry<'a> {
         let finding = |is_it: &dyn Fn(&Finding) -> bool| {
             Inquiry::of_finding(result, result.findings.iter().find(|it| is_it(it))?)
         };
-        let scenario = || result.scenarios.iter().find(|it| it.name == what);
+        // A name without its cell stands for the worst cell.
+        let scenario = || {
+            let named = result
+                .scenarios
+                .iter()
+                .filter(|it| it.name == what || it.label() == what);
+            named.min_by_key(|it| (it.counts_as == Standing::LeftOut, it.counts_as, it.verdict))
+        };
         finding(&|it| it.id == what)
             .or_else(|| Some(Inquiry::of_scenario(result, scenario()?)))
             .or_else(|| finding(&|it| it.id.eq_ignore_ascii_case(what)))
@@ -70,10 +77,7 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn of_finding(result: &'a RunResult, finding: &'a Finding) -> Option<Self> {
-        let scenario = result
-            .scenarios
-            .iter()
-            .find(|it| it.name == finding.scenario)?;
+        let scenario = result.scenarios.iter().find(|it| finding.is_of(it))?;
         Some(Inquiry {
             result,
             scenario,
@@ -171,7 +175,8 @@ fn unknown(result: &RunResult, what: Option<&str>) -> UnknownSubject {
         )
     };
     let ids = Vec::from_iter(result.findings.iter().map(|it| it.id.as_str()));
-    let names = Vec::from_iter(result.scenarios.iter().map(|it| it.name.as_str()));
+    let mut names = Vec::from_iter(result.scenarios.iter().map(|it| it.name.as_str()));
+    names.dedup();
     let hint = match what.and_then(|what| nearest(what, names.clone())) {
         Some(name) if name.len() > 3 => format!("did you mean `{}`?", shown(name)),
         _ if ids.is_empty() => format!("it has no finding, and its scenarios are: {}", some(names)),

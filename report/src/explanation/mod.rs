@@ -14,7 +14,7 @@ mod values;
 use std::path::Path;
 
 use refute_history::Tally;
-use refute_plan::Purpose;
+use refute_plan::{Cell, Purpose};
 use refute_verdict::shell::{self, flag, quote};
 use refute_verdict::{Blame, Finding, Severity, Standing, TrialOutcome, TrialResult, Verdict};
 use serde::Serialize;
@@ -26,7 +26,7 @@ pub(crate) use text::{entry_lines, legend};
 pub(crate) use timeline::around_finding;
 
 use crate::sections::{Witness, findings_of};
-use crate::words::clipped;
+use crate::words::{clipped, clipped_cell};
 use clients::ClientError;
 use timeline::Entry;
 
@@ -78,6 +78,8 @@ struct FindingBrief {
 #[derive(Clone, Debug, Serialize)]
 struct ScenarioBrief {
     name: String,
+    #[serde(skip_serializing_if = "Cell::is_empty")]
+    cell: Cell,
     claim: String,
     statement: String,
     verdict: Option<Verdict>,
@@ -112,6 +114,10 @@ impl Room {
     /// Lists give way first: a few whole lines say more than many halves.
     fn text(self, text: &str, most_chars: usize) -> String {
         clipped(text, most_chars * (self.0 * 3).min(100) / 100 + 16)
+    }
+
+    fn cell(self, cell: &Cell) -> Cell {
+        clipped_cell(cell, |text| self.text(text, 100))
     }
 
     fn texts(self, all: impl IntoIterator<Item = String>, most: usize) -> Vec<String> {
@@ -157,6 +163,7 @@ impl Inquiry<'_> {
             finding: self.finding.map(|it| brief(it, room)),
             scenario: ScenarioBrief {
                 name: room.text(&scenario.name, 100),
+                cell: room.cell(&scenario.cell),
                 claim: room.text(&scenario.falsifies, 60),
                 statement: room.text(claim.map_or("", |it| &it.statement), 300),
                 verdict: scenario.verdict,

@@ -114,7 +114,10 @@ impl Explanation {
             lines.extend(finding.output.iter().map(|it| format!("  | {it}")));
             lines.push(format!("  {}", finding.refutation));
         }
-        lines.push(format!("Scenario {}: {verdict}", scenario.name));
+        lines.push(format!(
+            "Scenario {}: {verdict}",
+            refute_plan::label(&scenario.name, &scenario.cell)
+        ));
         lines.extend(scenario.reason.iter().map(|it| format!("  {it}")));
         if scenario.findings.len() > 1 {
             lines.push(format!("  Its findings: {}", list(&scenario.findings)));

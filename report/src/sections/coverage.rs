@@ -48,7 +48,7 @@ pub(super) fn section(result: &RunResult) -> Vec<Block> {
         } else {
             "Not run"
         };
-        format!("{state}: {}{seeds}: {}", skipped.scenario, skipped.reason)
+        format!("{state}: {}{seeds}: {}", skipped.label(), skipped.reason)
     })));
     blocks
 }

@@ -50,7 +50,7 @@ fn card(result: &RunResult, finding: &Finding, draws: bool, excerpts: &Excerpts)
         body.push(Block::Verbatim(entry_lines(&entries)));
         body.push(remark(legend(&entries, control).join(" ")));
     }
-    let seen = Line::from(format!("{}, seed {},", finding.scenario, finding.seed));
+    let seen = Line::from(format!("{}, seed {},", finding.label(), finding.seed));
     let mut facts = vec![
         (
             "Seen in",

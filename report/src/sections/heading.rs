@@ -65,12 +65,16 @@ pub(crate) fn caveats(result: &RunResult) -> Vec<String> {
         (Some(shard), _) => all.push(format!("This is only shard {shard} of a run.")),
         (None, 0) => {}
         (None, left_out) => {
-            let planned = count(result.scenarios.len() as u64, "scenario");
+            let has_cells = result.scenarios.iter().any(|it| !it.cell.is_empty());
+            let noun = if has_cells { "cell" } else { "scenario" };
+            let planned = count(result.scenarios.len() as u64, noun);
             all.push(format!(
                 "The run left out {left_out} of the plan's {planned}."
             ));
         }
     }
+    let narrowed = refute_plan::cell_text(&result.narrowed_to());
+    all.extend((!narrowed.is_empty()).then(|| format!("--set narrowed the matrix to {narrowed}.")));
     let missing = result.merged.iter().map(|merged| &merged.missing_shards);
     let missing = missing.filter(|shards| !shards.is_empty());
     all.extend(missing.map(|shards| format!("The merge lacks these shards: {}.", list(shards))));

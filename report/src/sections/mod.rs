@@ -4,6 +4,7 @@ mod coverage;
 mod exploration;
 mod faults;
 mod findings;
+mod grid;
 mod heading;
 mod narrow;
 mod provenance;
@@ -17,6 +18,7 @@ use refute_verdict::RunResult;
 pub(crate) use exploration::{last_new_point, summary as search_summary};
 pub(crate) use faults::{evidence, fault_name, node_event, proof_in_brief, trigger_matches};
 pub(crate) use findings::{classification, place};
+pub(crate) use grid::{Grid, plain_grid};
 pub use heading::warnings;
 pub(crate) use heading::{caveats, heading, own_trouble};
 pub(crate) use narrow::in_brief as narrow_passes;
@@ -37,7 +39,8 @@ pub(crate) fn report(
     excerpts: &Excerpts,
 ) -> Document {
     let draws = digests.is_some();
-    let mut blocks = verdicts::section(result);
+    let mut blocks = grid::section(result);
+    blocks.extend(verdicts::section(result));
     blocks.extend(
         result
             .soak

@@ -89,7 +89,7 @@ pub(super) fn section(result: &RunResult, digests: Option<&Digests>) -> Vec<Bloc
     }
     for scenario in result.scenarios.iter().filter(|s| !s.trials.is_empty()) {
         blocks.push(Block::Heading(
-            Line::from(&scenario.name).and([about(scenario)]),
+            Line::from(scenario.label()).and([about(scenario)]),
         ));
         blocks.extend(bullets(&scenario.notes));
         blocks.extend(scenario.trials.iter().map(|trial| {

@@ -18,7 +18,7 @@ pub(super) fn section(result: &RunResult) -> Vec<Block> {
             .surface
             .iter()
             .map(|surface| format!(", through {surface}"));
-        let name = format!("{}{}", scenario.name, surface.collect::<String>());
+        let name = format!("{}{}", scenario.label(), surface.collect::<String>());
         vec![
             verdict(scenario),
             claim(&scenario.falsifies).and([Span::Aside(name)]),
@@ -95,7 +95,7 @@ pub(crate) fn scenario_tone(scenario: &ScenarioResult) -> Tone {
     }
 }
 
-fn verdict(scenario: &ScenarioResult) -> Line {
+pub(super) fn verdict(scenario: &ScenarioResult) -> Line {
     let tone = scenario_tone(scenario);
     let name = scenario.verdict.map_or("not run", |verdict| verdict.name());
     let own = scenario.verdict.map(|verdict| verdict.standing());
@@ -112,7 +112,15 @@ pub(crate) fn findings_of<'a>(
     scenario: &'a ScenarioResult,
 ) -> impl Iterator<Item = &'a Finding> {
     let all = result.findings.iter();
-    all.filter(|finding| finding.scenario == scenario.name)
+    all.filter(|finding| finding.is_of(scenario))
+}
+
+pub(super) fn finding_links(result: &RunResult, scenario: &ScenarioResult) -> Vec<Span> {
+    let links = findings_of(result, scenario).map(|finding| Span::Link {
+        text: finding.id.clone(),
+        anchor: finding.id.clone(),
+    });
+    links.collect()
 }
 
 /// A scenario's reason, without the symptom that a finding goes on to tell.
@@ -175,10 +183,7 @@ fn why(result: &RunResult, scenario: &ScenarioResult) -> Line {
         };
         format!("{}, with {landed} and {ops}", held_in(result, scenario))
     });
-    let links = findings_of(result, scenario).map(|finding| Span::Link {
-        text: finding.id.clone(),
-        anchor: finding.id.clone(),
-    });
+    let links = finding_links(result, scenario);
     let blame = scenario
         .blame
         .map(|blame| Span::Aside(format!("blame: {blame}")));

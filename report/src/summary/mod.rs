@@ -5,10 +5,11 @@ mod run;
 
 use std::collections::BTreeMap;
 
+use refute_plan::Cell;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::words::clipped;
+use crate::words::{clipped, clipped_cell};
 pub use next::{Origin, explain_command};
 pub use run::RunBrief;
 
@@ -60,6 +61,10 @@ impl Trimmer {
 
     pub fn text(&self, text: &str) -> String {
         clipped(text, self.characters)
+    }
+
+    pub(crate) fn cell(&self, cell: &Cell) -> Cell {
+        clipped_cell(cell, |text| self.text(text))
     }
 
     /// The first items, and always at least one.

@@ -1,6 +1,7 @@
 //! What to do after a run, as commands.
 
 use refute_history::units::Period;
+use refute_plan::Cell;
 use refute_verdict::shell::{self, flag, quote};
 use refute_verdict::{
     Finding, RunResult, RunVerdict, SearchStrategy, SoakVerdict, Standing, Tier, Verdict,
@@ -75,9 +76,14 @@ pub(super) fn suggest(result: &RunResult, origin: &Origin, trimmer: &mut Trimmer
 impl Adviser<'_> {
     /// `refute COMMAND PLAN`, with the run's variables and on its fleet.
     fn on_the_plan(&self, command: &str, flags: &str) -> String {
+        self.in_cell(command, flags, &Cell::new())
+    }
+
+    /// The same, in one cell of its matrix.
+    fn in_cell(&self, command: &str, flags: &str, cell: &Cell) -> String {
         let (result, fleet) = (self.result, self.fleet_flags);
         let plan = shell::path(&result.provenance.recorded.plan_path);
-        let sets = shell::sets(&result.overrides, &result.redacted);
+        let sets = shell::sets(&shell::in_cell(&result.overrides, cell), &result.redacted);
         format!("refute {command} {plan}{flags}{sets}{fleet} --summary")
     }
 
@@ -124,13 +130,10 @@ impl Adviser<'_> {
         let (id, fleet) = (&first.id, self.fleet_flags);
         let is_plain = result.soak.is_none() && result.exploration.is_none();
         // Only a plain run on this machine can be shrunk.
-        let mut own = result
-            .scenarios
-            .iter()
-            .filter(|it| it.name == first.scenario);
+        let mut own = result.scenarios.iter().filter(|it| first.is_of(it));
         let has_parts = own.any(|it| it.model.is_some() || !it.fault_types.is_empty());
         if is_plain && fleet.is_empty() && has_parts {
-            let (dir, scenario) = (shell::path(self.dir), flag("scenario", &first.scenario));
+            let (dir, scenario) = (shell::path(self.dir), flag("scenario", &first.label()));
             self.trimmer.suggest(
                 format!("Find the smallest plan that shows {id}"),
                 format!("refute shrink {dir}{scenario} --summary"),
@@ -141,7 +144,7 @@ impl Adviser<'_> {
             let why = format!(
                 "After a fix, run all the seeds: {id} showed in only {seen} of {out_of} trials, so one seed proves nothing"
             );
-            let command = self.on_the_plan("run", &flag("scenario", &first.scenario));
+            let command = self.in_cell("run", &flag("scenario", &first.scenario), &first.cell);
             self.trimmer.suggest(why, command);
         } else if !first.reproduce.is_empty() {
             self.trimmer.suggest(
@@ -194,7 +197,7 @@ impl Adviser<'_> {
         doubtful.sort_by_key(|it| it.counts_as);
         for scenario in doubtful.into_iter().take(MAX_EXPLAINED) {
             let why = "See why this scenario proved too little";
-            (self.trimmer).suggest(why, explain_command(self.dir, &scenario.name));
+            (self.trimmer).suggest(why, explain_command(self.dir, &scenario.label()));
         }
         let has_passed = |it: Option<Verdict>| it.is_some_and(|it| it.standing() == Standing::Pass);
         let mut scenarios = result.scenarios.iter();
@@ -229,8 +232,8 @@ impl Adviser<'_> {
             (self.trimmer).suggest("Run the scenarios that were left out too", command);
         }
         // A search leaves out what is expected to fail.
-        if result.scenarios.iter().any(|it| !it.expects_failure) {
-            let command = self.on_the_plan("explore", &format!(" --for {SEARCH_TIME}"));
+        if let Some(scenario) = result.scenarios.iter().find(|it| !it.expects_failure) {
+            let command = self.in_cell("explore", &format!(" --for {SEARCH_TIME}"), &scenario.cell);
             (self.trimmer).suggest("Search for bugs that the plan does not aim at", command);
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use refute_plan::{Cell, label};
 use refute_verdict::{
     Blame, Class, Classes, Control, ExplorationResult, Finding, PointCounts, RunResult, RunVerdict,
     ScenarioResult, Severity, SoakResult, SoakVerdict, Standing, Tier, Verdict,
@@ -34,6 +35,9 @@ pub struct RunBrief {
     warnings: Vec<String>,
     /// All of the plan's scenarios, by how they count.
     counts: BTreeMap<&'static str, u64>,
+    /// With a matrix, its verdicts as lines of text in columns, under a line of headings.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    grid: Vec<String>,
     /// The worst first, without those of `left_out`.
     scenarios: Vec<ScenarioBrief>,
     /// The scenarios that the run was not asked to try.
@@ -53,6 +57,9 @@ pub struct RunBrief {
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 struct ScenarioBrief {
     name: String,
+    /// Its values of the plan's `matrix`. Absent without a matrix.
+    #[serde(default, skip_serializing_if = "Cell::is_empty")]
+    cell: Cell,
     falsifies: String,
     /// Null if it was not attempted.
     verdict: Option<Verdict>,
@@ -71,6 +78,9 @@ struct FindingBrief {
     kind: String,
     severity: Severity,
     scenario: String,
+    /// Its values of the plan's `matrix`. Absent without a matrix.
+    #[serde(default, skip_serializing_if = "Cell::is_empty")]
+    cell: Cell,
     claim: String,
     /// The plan's `expect` asked for it.
     expected: bool,
@@ -136,10 +146,11 @@ impl RunBrief {
             residue: trimmer.texts("residue", &result.residue),
             warnings: warnings(result, trimmer),
             counts,
+            grid: trimmer.texts("grid", sections::plain_grid(result)),
             scenarios: trimmer.list("scenarios", taken_on, |trimmer, it| {
                 ScenarioBrief::of(result, it, trimmer)
             }),
-            left_out: trimmer.texts("left_out", left_out.iter().map(|it| &it.name)),
+            left_out: trimmer.texts("left_out", left_out.iter().map(|it| it.label())),
             untested: trimmer.at_most(MAX_REMARKS, "untested", untested, |to, it| to.text(&it)),
             narrow_passes: trimmer.texts("narrow_passes", sections::narrow_passes(result)),
             findings: trimmer.list("findings", &result.findings, FindingBrief::of),
@@ -158,6 +169,8 @@ impl RunBrief {
             lines.push(search.in_words.clone());
             lines.extend(search.limits.iter().map(|it| format!("  limit: {it}")));
         }
+        lines.extend((!self.grid.is_empty()).then(String::new));
+        lines.extend(self.grid.iter().cloned());
         let counts = Standing::ALL.iter().filter_map(|standing| {
             Some(format!("{standing} {}", self.counts.get(standing.name())?))
         });
@@ -206,6 +219,7 @@ impl ScenarioBrief {
         let reason = sections::outcome_in_words(result, scenario);
         ScenarioBrief {
             name: scenario.name.clone(),
+            cell: trimmer.cell(&scenario.cell),
             falsifies: trimmer.text(&scenario.falsifies),
             verdict: scenario.verdict,
             counts_as: scenario.counts_as,
@@ -217,7 +231,7 @@ impl ScenarioBrief {
 
     fn lines(&self) -> Vec<String> {
         let verdict = self.verdict.map_or("not run", Verdict::name);
-        let (claim, name, reason) = (&self.falsifies, &self.name, &self.reason);
+        let (claim, name, reason) = (&self.falsifies, label(&self.name, &self.cell), &self.reason);
         let mut line = format!("  {verdict}  {claim}  {name}: {reason}");
         line.extend(self.blame.map(|blame| format!(" (blame: {blame})")));
         let notes = self.notes.iter().map(|note| format!("    note: {note}"));
@@ -232,6 +246,7 @@ impl FindingBrief {
             kind: trimmer.text(&finding.kind),
             severity: finding.severity,
             scenario: finding.scenario.clone(),
+            cell: trimmer.cell(&finding.cell),
             claim: trimmer.text(&finding.claim),
             expected: finding.expected,
             symptom: trimmer.text(&finding.symptom),
@@ -245,7 +260,12 @@ impl FindingBrief {
         let expected = if self.expected { "expected, " } else { "" };
         let mut title = format!(
             "  {} {}: {}, against {}, in {} ({expected}control: {}",
-            self.id, self.severity, self.kind, self.claim, self.scenario, self.control
+            self.id,
+            self.severity,
+            self.kind,
+            self.claim,
+            label(&self.scenario, &self.cell),
+            self.control
         );
         title.extend(
             (self.replay_rate).map(|it| format!(", in {:.0}% of a few replays", it * 100.0)),

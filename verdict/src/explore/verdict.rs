@@ -231,7 +231,7 @@ fn judge_scenario(
         why_left_out: String::new(),
         lacking: Vec::new(),
     };
-    let mut result = unjudged(&assignment, &Trials::of(&scenario.name, kept));
+    let mut result = unjudged(&assignment, &Trials::of(scenario, kept));
     let Some(own) = ledger.scenarios.get(&scenario.name) else {
         result.counts_as = Standing::LeftOut;
         let named = &run.selection.scenarios;

@@ -2,10 +2,11 @@
 
 use refute_checker::{Edge, Verification};
 use refute_history::{Nanos, OpType, Outcome, Value, named_enum};
+use refute_plan::Cell;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Blame;
+use crate::{Blame, ScenarioResult};
 
 /// One kind of violation in one scenario.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -13,6 +14,9 @@ pub struct Finding {
     /// `F1`, `F2`, … within this result.
     pub id: String,
     pub scenario: String,
+    /// The values of the plan's `matrix` under which it showed. Absent without a matrix.
+    #[serde(default, skip_serializing_if = "Cell::is_empty")]
+    pub cell: Cell,
     pub claim: String,
     /// The anomaly, or `node-died`, `node-cannot-restart`, `command-failed` or, in a search, `never-recovers`.
     #[serde(rename = "type")]
@@ -57,6 +61,19 @@ pub struct Finding {
     /// The share of that plan's trials that showed it, from 0 to 1. Absent until one has run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replay_rate: Option<f64>,
+}
+
+impl Finding {
+    /// Its scenario's name, with its cell if it has one.
+    #[doc(hidden)]
+    pub fn label(&self) -> String {
+        refute_plan::label(&self.scenario, &self.cell)
+    }
+
+    #[doc(hidden)]
+    pub fn is_of(&self, scenario: &ScenarioResult) -> bool {
+        self.scenario == scenario.name && self.cell == scenario.cell
+    }
 }
 
 named_enum! {

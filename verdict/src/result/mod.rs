@@ -7,7 +7,7 @@ mod soak;
 mod trial;
 
 use refute_history::{Category, Model};
-use refute_plan::{ConfidenceLevel, Vars};
+use refute_plan::{Cell, ConfidenceLevel, Vars, label};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ pub struct RunResult {
     pub claims: Vec<ClaimResult>,
     /// The most severe first.
     pub findings: Vec<Finding>,
-    /// Every scenario of the plan, in its order, whether it ran or not.
+    /// Every scenario of the plan, in its order and once for each cell, whether it ran or not.
     pub scenarios: Vec<ScenarioResult>,
     pub not_run: Vec<NotRun>,
     pub coverage: Coverage,
@@ -71,9 +71,24 @@ impl RunResult {
         !self.failures.is_empty() || !self.residue.is_empty()
     }
 
+    /// The names of the matrix that `--set` gave one value, with those values.
+    #[doc(hidden)]
+    pub fn narrowed_to(&self) -> Cell {
+        narrowed_to(&self.scenarios, &self.overrides)
+    }
+
     pub fn trials(&self) -> impl Iterator<Item = &TrialResult> {
         self.scenarios.iter().flat_map(|scenario| &scenario.trials)
     }
+}
+
+pub(crate) fn narrowed_to(scenarios: &[ScenarioResult], overrides: &Vars) -> Cell {
+    let mut cell = scenarios
+        .first()
+        .map(|it| it.cell.clone())
+        .unwrap_or_default();
+    cell.retain(|name, _| overrides.contains_key(name));
+    cell
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -87,7 +102,7 @@ pub struct Tested {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ClaimResult {
     pub id: String,
-    /// That of its weakest scenario or arm. Null if nothing that attacks it ran.
+    /// That of its weakest scenario, cell or arm. Null if nothing that attacks it ran.
     pub verdict: Option<Verdict>,
     /// Why it has no verdict, or why that is not a pass.
     pub reason: Option<String>,
@@ -124,6 +139,9 @@ pub struct ArmResult {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ScenarioResult {
     pub name: String,
+    /// The values of the plan's `matrix` under which it runs. Absent without a matrix.
+    #[serde(default, skip_serializing_if = "Cell::is_empty")]
+    pub cell: Cell,
     pub falsifies: String,
     /// Null if it was not attempted.
     pub verdict: Option<Verdict>,
@@ -148,18 +166,36 @@ pub struct ScenarioResult {
     pub schedules: u64,
     /// What a reader should know although it changes no verdict.
     pub notes: Vec<String>,
-    /// In the order in which they ran.
+    /// In the order in which they began.
     pub trials: Vec<TrialResult>,
+}
+
+impl ScenarioResult {
+    /// Its name, with its cell if it has one. No two in a result have the same.
+    #[doc(hidden)]
+    pub fn label(&self) -> String {
+        label(&self.name, &self.cell)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct NotRun {
     pub scenario: String,
+    /// The values of the plan's `matrix` under which it was to run. Absent without a matrix.
+    #[serde(default, skip_serializing_if = "Cell::is_empty")]
+    pub cell: Cell,
     /// The seeds that did not run, which may be only some of the scenario's.
     pub seeds: Vec<u64>,
     pub reason: String,
     /// `--scenario` or `--shard` left it out, so it is not held against the run.
     pub left_out: bool,
+}
+
+impl NotRun {
+    #[doc(hidden)]
+    pub fn label(&self) -> String {
+        label(&self.scenario, &self.cell)
+    }
 }
 
 /// What the run achieved, against what it was to do.

@@ -44,7 +44,7 @@ struct Attempt {
 impl Shrinker {
     /// Gives nothing if the scenario has no violation.
     pub fn new(plan: &Plan, scenario: &Scenario, done: &[JudgedTrial]) -> Option<Shrinker> {
-        let trials = Trials::of(&scenario.name, done);
+        let trials = Trials::of(scenario, done);
         let target = trials
             .reproduced()
             .or(trials.kinds().first().map(|kind| kind.1))?;

@@ -33,7 +33,7 @@ pub fn judge_soak(
         .iter()
         .zip(&taken)
         .map(|(scenario, (_, unfit))| {
-            let trials = Trials::of(&scenario.name, kept);
+            let trials = Trials::of(scenario, kept);
             let mut seeds: Vec<u64> = trials
                 .with(Purpose::Planned)
                 .map(|t| t.result.seed)

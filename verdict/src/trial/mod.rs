@@ -16,7 +16,7 @@ use std::borrow::Cow;
 
 use refute_checker::Budget;
 use refute_history::{Operation, Tally};
-use refute_plan::{Plan, Vars};
+use refute_plan::{Cell, Plan, Scenario, Vars};
 
 pub use behaviour::Behaviour;
 pub(crate) use pass::Pass;
@@ -42,6 +42,7 @@ pub struct Histories<'a> {
 #[derive(Clone, Debug)]
 pub struct JudgedTrial {
     pub(crate) scenario: String,
+    pub(crate) cell: Cell,
     pub(crate) result: TrialResult,
     pub(crate) showing: TrialConclusion,
     /// The system was up and the trial got under way.
@@ -77,6 +78,12 @@ pub(crate) enum TrialConclusion {
 impl JudgedTrial {
     pub fn scenario(&self) -> &str {
         &self.scenario
+    }
+
+    /// Whether it is a trial of this scenario, in this scenario's cell.
+    #[doc(hidden)]
+    pub fn is_of(&self, scenario: &Scenario) -> bool {
+        scenario.is(&self.scenario, &self.cell)
     }
 
     pub fn result(&self) -> &TrialResult {
@@ -130,7 +137,8 @@ pub fn judge_trial(
     histories: Histories<'_>,
     budget: &dyn Fn() -> Budget,
 ) -> Option<JudgedTrial> {
-    let planned = plan.scenarios.iter().find(|s| s.name == record.scenario)?;
+    let plan = plan.in_cells(&record.cell);
+    let planned = plan.scenarios.iter().find(|s| record.is_of(s))?;
     let scenario = record.variant.as_deref().unwrap_or(planned);
     let claim = plan.claims.iter().find(|c| c.id == scenario.falsifies)?;
     let spec = plan.trial(scenario, record.seed, record.purpose, &Vars::new());
@@ -188,6 +196,7 @@ fn conclude(facts: Facts<'_>) -> JudgedTrial {
     let checks = asked_for.map(|checked| checked.result.clone()).collect();
     JudgedTrial {
         scenario: record.scenario.clone(),
+        cell: record.cell.clone(),
         showing,
         ran,
         all_landed: pass::Landed::of(&facts).is_ok(),

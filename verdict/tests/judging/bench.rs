@@ -123,6 +123,7 @@ impl Trial {
                 id: format!("t{number}"),
                 number,
                 scenario: spec.scenario.name.clone(),
+                cell: spec.scenario.cell.clone(),
                 seed: spec.seed,
                 purpose: spec.purpose,
                 started_at: String::new(),
