@@ -12,7 +12,7 @@ use refute_proto::CheckStep;
 use refute_verdict::StepRecord;
 use tokio_util::sync::CancellationToken;
 
-use crate::AgentLink;
+use crate::{AgentLink, FaultTracker};
 
 /// For a check and its canary together, each of which a built-in checker gets half of.
 const MODEL_TIMEOUT: &str = "4m";
@@ -36,6 +36,12 @@ pub trait Cluster: Send + Sync {
     #[doc(hidden)]
     fn capacity(&self, _spec: &TrialSpec) -> usize {
         1
+    }
+
+    /// Where its trials say which faults are in force.
+    #[doc(hidden)]
+    fn fault_tracker(&self) -> FaultTracker {
+        FaultTracker::default()
     }
 }
 

@@ -18,6 +18,19 @@ pub struct TrialPlace {
     pub logs: String,
 }
 
+impl TrialPlace {
+    pub(crate) fn new_id(number: u64) -> String {
+        // Random, so that a trial that is run again on an attached system has fresh keys.
+        let random = uuid::Uuid::now_v7().as_u128() & 0xffff_ffff_ffff;
+        format!("t{number}-{random:012x}")
+    }
+
+    /// The trial's number in its run, if `new_id` made its id.
+    pub(crate) fn number(&self) -> Option<u64> {
+        self.id.strip_prefix('t')?.split('-').next()?.parse().ok()
+    }
+}
+
 /// Nothing here fails: whatever goes wrong is a problem in what was [`TrialObservations`].
 #[async_trait]
 pub trait Executor: Send + Sync {

@@ -5,6 +5,7 @@ pub mod campaign;
 mod cluster;
 mod error;
 mod execute;
+mod fault_tracker;
 pub mod fleet;
 mod operator_commands;
 mod progress;
@@ -16,6 +17,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use agents::{AgentLink, Registry};
 pub use cluster::{Cluster, OperatorCommand, Recipe, Site};
 pub use execute::{Executor, LiveSystem, TrialPlace};
+#[doc(hidden)]
+pub use fault_tracker::FaultTracker;
 pub use progress::{Event, Progress};
 pub use trial::ClusterExecutor;
 

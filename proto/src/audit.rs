@@ -1,10 +1,12 @@
 //! The record, on both sides, of who asked for what: one JSON object a line.
 
+use std::collections::HashMap;
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -18,11 +20,16 @@ const MAX_TEXT_BYTES: usize = 4096;
 
 const MAX_ABOUT_BYTES: usize = 16 * MAX_TEXT_BYTES;
 
+/// How long one line stands for the repeats of a call that changes nothing.
+const REPEATS_WITHIN: Duration = Duration::from_secs(60);
+
 /// The default keeps nothing.
 #[derive(Default)]
 pub struct AuditLog {
     path: Option<PathBuf>,
     writing: Mutex<()>,
+    /// By who asked, and for what.
+    recent: Mutex<HashMap<(String, String), Instant>>,
 }
 
 fn append_to(path: &Path) -> io::Result<File> {
@@ -45,8 +52,16 @@ impl AuditLog {
         append_to(&path)?;
         Ok(AuditLog {
             path: Some(path),
-            writing: Mutex::default(),
+            ..AuditLog::default()
         })
+    }
+
+    /// False for a call that repeats a recent one.
+    pub(crate) fn is_news(&self, who: &str, asked: &str) -> bool {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        recent.retain(|_, at| at.elapsed() < REPEATS_WITHIN);
+        let call = (who.to_owned(), asked.to_owned());
+        !recent.contains_key(&call) && recent.insert(call, Instant::now()).is_none()
     }
 
     pub fn record(&self, who: &str, asked: &str, about: Value, refused: Option<String>) {

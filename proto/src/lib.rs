@@ -18,6 +18,7 @@ mod identity;
 mod link;
 mod operators;
 mod order;
+mod overview;
 mod recorded;
 mod requests;
 mod routes;
@@ -30,6 +31,7 @@ mod socket;
 mod stored_authority;
 pub mod trace;
 mod transport;
+mod trends;
 mod watches;
 
 #[allow(clippy::all)]
@@ -52,6 +54,8 @@ pub use link::{LinkError, MAX_MESSAGE_BYTES, PROTOCOL};
 pub use operators::*;
 #[doc(hidden)]
 pub use order::{RunOrder, Settings};
+#[doc(hidden)]
+pub use overview::*;
 pub use recorded::{Content, Entry, OperatorCall, Recorded};
 pub use requests::*;
 #[doc(hidden)]
@@ -65,5 +69,7 @@ pub use snapshots::{Capture, Captured, SnapshotSource};
 pub use socket::{Address, AddressError, Dial, Listen, Socket};
 pub use stored_authority::StoredAuthority;
 pub use transport::serve;
+#[doc(hidden)]
+pub use trends::*;
 #[doc(hidden)]
 pub use watches::{Effect, Gate, Matched, WatchSpec, Watched};

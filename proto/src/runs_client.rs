@@ -4,16 +4,17 @@ use std::path::Path;
 
 use refute_history::CommandOutcome;
 use tokio_stream::StreamExt;
-use tonic::Code;
 use tonic::transport::Channel;
+use tonic::{Code, Response, Status};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_client::HealthClient;
 
 use crate::convert::{FromWire, ToWire};
 use crate::wire::{self, runs_client, runs_server};
 use crate::{
-    Address, AgentSummary, Answers, MAX_MESSAGE_BYTES, OperatorError, OperatorsClient, Piece,
-    RunOrder, RunSummary, RunUpdate, Watch, transport,
+    Address, AgentSummary, Answers, Cancellation, MAX_MESSAGE_BYTES, OperatorError,
+    OperatorsClient, Piece, Released, RunFilter, RunListing, RunOrder, RunSummary, RunUpdate,
+    TrendFilter, TrendList, Watch, transport,
 };
 
 /// One connection. Once it is lost, every call fails.
@@ -26,6 +27,19 @@ pub struct RunsClient {
 
 fn read<T: FromWire<W>, W>(wire: W) -> Result<T, OperatorError> {
     T::from_wire(wire).map_err(OperatorError::unreadable)
+}
+
+/// Reads the answer of a method that an older coordinator lacks.
+fn read_newer<T: FromWire<W>, W>(
+    answer: Result<Response<W>, Status>,
+    what: &str,
+) -> Result<T, OperatorError> {
+    match answer {
+        Err(status) if status.code() == Code::Unimplemented => Err(OperatorError::Refused(
+            format!("the coordinator is too old to {what}, and did nothing; upgrade it"),
+        )),
+        answer => read(answer?.into_inner()),
+    }
 }
 
 impl RunsClient {
@@ -60,6 +74,47 @@ impl RunsClient {
         }
         let list = self.runs.list_runs(wire::Nothing {}).await?;
         read(list.into_inner().runs)
+    }
+
+    /// An older coordinator can list its runs with no filter, and with their status alone.
+    pub async fn find_runs(&mut self, filter: RunFilter) -> Result<RunListing, OperatorError> {
+        let is_filtered = filter != RunFilter::default();
+        let request: wire::FindRunsRequest = filter.to_wire();
+        match self.runs.find_runs(request).await {
+            Err(status) if status.code() == Code::Unimplemented && !is_filtered => {
+                let runs = self.runs().await?;
+                Ok(RunListing {
+                    matching: runs.len() as u64,
+                    runs: runs.into_iter().map(Into::into).collect(),
+                    hold: None,
+                })
+            }
+            answer => read_newer(answer, "filter its runs"),
+        }
+    }
+
+    pub async fn trends(&mut self, filter: TrendFilter) -> Result<TrendList, OperatorError> {
+        let request: wire::ListTrendsRequest = filter.to_wire();
+        read_newer(self.runs.list_trends(request).await, "keep trends")
+    }
+
+    /// Returns once every fault is healed, or says which are not.
+    pub async fn cancel_all(&mut self) -> Result<Cancellation, OperatorError> {
+        let answer = self.runs.cancel_all(wire::Nothing {}).await;
+        read_newer(answer, "cancel all runs at once")
+    }
+
+    pub async fn release(&mut self) -> Result<Released, OperatorError> {
+        read_newer(self.runs.release(wire::Nothing {}).await, "hold its queue")
+    }
+
+    /// The whole id of the run that a shortened one names.
+    pub async fn whole_id(&mut self, id: &str) -> Result<String, OperatorError> {
+        if self.older.is_some() || id.len() == uuid::fmt::Hyphenated::LENGTH {
+            return Ok(id.to_owned());
+        }
+        let run = self.runs.get_run(wire::RunId { id: id.to_owned() }).await?;
+        Ok(run.into_inner().id)
     }
 
     pub async fn submit(&mut self, order: RunOrder) -> Result<RunSummary, OperatorError> {

@@ -14,7 +14,8 @@ use crate::convert::{FromWire, ToWire, WireError, field};
 use crate::serving::{Outbound, caller};
 use crate::wire::{self, runs_server};
 use crate::{
-    AgentSummary, AuditLog, OperatorError, Piece, Role, RunOrder, RunSummary, RunUpdate, Watch,
+    AgentSummary, AuditLog, Cancellation, OperatorError, Piece, Released, Role, RunFilter,
+    RunListing, RunOrder, RunSummary, RunUpdate, TrendFilter, TrendList, Watch,
 };
 
 /// Receives the calls of operators whose certificates name them as such.
@@ -25,6 +26,14 @@ pub trait RunsGate: Send + Sync + 'static {
     fn runs(&self) -> Result<Vec<RunSummary>, OperatorError>;
 
     fn run(&self, id: &str) -> Result<RunSummary, OperatorError>;
+
+    fn find_runs(&self, filter: RunFilter) -> Result<RunListing, OperatorError>;
+
+    fn trends(&self, filter: TrendFilter) -> Result<TrendList, OperatorError>;
+
+    async fn cancel_all(&self, operator: &str) -> Result<Cancellation, OperatorError>;
+
+    fn release(&self) -> Result<Released, OperatorError>;
 
     async fn submit(&self, operator: &str, order: RunOrder) -> Result<RunSummary, OperatorError>;
 
@@ -53,6 +62,9 @@ pub trait RunsGate: Send + Sync + 'static {
     ) -> Result<mpsc::Receiver<Result<Piece, OperatorError>>, OperatorError>;
 }
 
+/// A live page asks for these every second, which would push all else out of the audit log.
+const LISTINGS: [&str; 3] = ["runs", "agents", "trends"];
+
 /// A service for operators, in front of its gate.
 pub(crate) struct Audited<G: ?Sized> {
     pub gate: Arc<G>,
@@ -72,7 +84,9 @@ impl<G: ?Sized> Audited<G> {
         let about = json!({"run": run(request.get_ref())});
         let done = work(operator.clone(), request.into_inner()).await;
         let refusal = done.as_ref().err().map(ToString::to_string);
-        self.audit.record(&operator, asked, about, refusal);
+        if refusal.is_some() || !LISTINGS.contains(&asked) || self.audit.is_news(&operator, asked) {
+            self.audit.record(&operator, asked, about, refusal);
+        }
         Ok(Response::new(done?))
     }
 }
@@ -175,6 +189,45 @@ impl runs_server::Runs for Audited<dyn RunsGate> {
             Ok(wire::RunStatusList { runs })
         };
         self.serve(request, "runs", |_| None, list).await
+    }
+
+    async fn find_runs(
+        &self,
+        request: Request<wire::FindRunsRequest>,
+    ) -> Result<Response<wire::RunListing>, Status> {
+        let find = async |_, wanted: wire::FindRunsRequest| {
+            let filter = RunFilter::from_wire(wanted).map_err(refused)?;
+            Ok(self.gate.find_runs(filter)?.to_wire())
+        };
+        self.serve(request, "runs", |_| None, find).await
+    }
+
+    async fn list_trends(
+        &self,
+        request: Request<wire::ListTrendsRequest>,
+    ) -> Result<Response<wire::TrendList>, Status> {
+        let list = async |_, wanted: wire::ListTrendsRequest| {
+            let filter = TrendFilter::from_wire(wanted).map_err(refused)?;
+            Ok(self.gate.trends(filter)?.to_wire())
+        };
+        self.serve(request, "trends", |_| None, list).await
+    }
+
+    async fn cancel_all(
+        &self,
+        request: Request<wire::Nothing>,
+    ) -> Result<Response<wire::Cancellation>, Status> {
+        let cancel =
+            async |operator: String, _| Ok(self.gate.cancel_all(&operator).await?.to_wire());
+        self.serve(request, "cancel-all", |_| None, cancel).await
+    }
+
+    async fn release(
+        &self,
+        request: Request<wire::Nothing>,
+    ) -> Result<Response<wire::Released>, Status> {
+        let release = async |_, _| Ok(self.gate.release()?.to_wire());
+        self.serve(request, "release", |_| None, release).await
     }
 
     async fn list_agents(

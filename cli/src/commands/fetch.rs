@@ -14,7 +14,7 @@ use crate::remote::{self, Coordinator};
     after_help = "Example:\n  refute fetch RUN_ID --coordinator https://ci.internal:7700 --pki alice --out nightly"
 )]
 pub struct Arguments {
-    /// The run's id
+    /// The run's id, or enough of its end or its beginning
     id: String,
 
     /// A new folder, or one with an earlier copy of this run [default: refute-runs/RUN_ID]
@@ -27,10 +27,12 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
-        let id = self.id;
-        let out = self.out.unwrap_or_else(|| Path::new(RUNS_DIR).join(&id));
-        self.coordinator
-            .ask(async |client| remote::download(client, &id, &out).await)?;
+        let (id, out) = self.coordinator.ask(async |client| {
+            let id = client.whole_id(&self.id).await?;
+            let out = self.out.unwrap_or_else(|| Path::new(RUNS_DIR).join(&id));
+            remote::download(client, &id, &out).await?;
+            Ok((id, out))
+        })?;
         let out = out.to_string_lossy();
         output.result(&json!({"run_id": id, "out": out}), || {
             format!("The run is in {out}")

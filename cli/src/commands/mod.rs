@@ -22,6 +22,7 @@ mod merge;
 mod pki;
 mod points;
 mod query;
+mod release;
 mod report;
 mod run;
 mod runs;
@@ -30,6 +31,7 @@ mod serve;
 mod shrink;
 mod skills;
 mod soak;
+mod trends;
 mod watch;
 mod watchdog;
 
@@ -100,10 +102,14 @@ pub enum Command {
     Agents(agents::Arguments),
     /// List a coordinator's runs
     Runs(runs::Arguments),
+    /// Show each scenario's verdicts over time on a fleet, and the run in which one changed
+    Trends(trends::Arguments),
     /// Follow a run on a fleet to its end, and exit as it did
     Watch(watch::Arguments),
-    /// Stop a run on a fleet, healing its faults
+    /// Stop a run on a fleet, or all of them, healing their faults
     Cancel(cancel::Arguments),
+    /// Let a fleet's runs start again after `cancel --all`
+    Release(release::Arguments),
     /// Copy a run's directory from its coordinator
     Fetch(fetch::Arguments),
 }
@@ -120,6 +126,8 @@ impl Command {
             Command::Runs(arguments) => arguments.run(output),
             Command::Watch(arguments) => arguments.run(output),
             Command::Cancel(arguments) => arguments.run(output),
+            Command::Release(arguments) => arguments.run(output),
+            Command::Trends(arguments) => arguments.run(output),
             Command::Fetch(arguments) => arguments.run(output),
             Command::Check(arguments) => arguments.run(output),
             Command::Convert(arguments) => arguments.run(output),

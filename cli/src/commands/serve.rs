@@ -1,10 +1,11 @@
 //! `refute serve`
 
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use refute_coordinator::fleet::{Config, Fleet};
+use refute_coordinator::fleet::{Config, Fleet, HistorySettings, Retention, Webhook};
 use refute_history::units::Period;
 use refute_proto::{Identity, Role, SESSION_LEASE};
 use serde_json::json;
@@ -44,6 +45,53 @@ pub struct Arguments {
 
     #[command(flatten)]
     log: LogArguments,
+
+    #[command(flatten)]
+    history: HistoryArguments,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Runs that have ended")]
+struct HistoryArguments {
+    /// Remove the directories of all but the newest N runs. Those with findings stay
+    #[arg(long, value_name = "N")]
+    keep_runs: Option<NonZeroU32>,
+
+    /// Remove the directories of runs that ended longer ago, such as 30d. Those with findings stay
+    #[arg(long, value_name = "TIME")]
+    keep_for: Option<Period>,
+
+    /// Post JSON to this http or https URL whenever a run ends
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "REFUTE_WEBHOOK",
+        hide_env_values = true
+    )]
+    webhook: Option<String>,
+
+    /// Compare verdicts across the values that --set gives this variable, such as a build's number
+    #[arg(long, value_name = "VAR", value_delimiter = ',')]
+    trend_ignore: Vec<String>,
+}
+
+impl HistoryArguments {
+    /// The URL is read here, since clap's own errors would repeat it.
+    fn settings(self) -> Result<HistorySettings, Failure> {
+        let url = self.webhook.filter(|url| !url.is_empty());
+        let webhook = url.map(|url| Webhook::new(&url)).transpose();
+        Ok(HistorySettings {
+            retention: Retention {
+                runs: self.keep_runs,
+                age: self.keep_for.map(|age| age.0),
+            },
+            webhook: webhook.map_err(|cause| {
+                Failure::bad_input("bad-webhook", format!("cannot use the webhook: {cause}"))
+                    .hint("it comes from --webhook, or else from REFUTE_WEBHOOK")
+            })?,
+            ignored_vars: self.trend_ignore,
+        })
+    }
 }
 
 async fn listen(address: &str) -> Result<(TcpListener, SocketAddr), Failure> {
@@ -62,6 +110,7 @@ impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         let identity = Identity::follow(&self.pki);
         let identity = identity.map_err(|cause| identity::unfit(Role::Coordinator, cause))?;
+        let history = self.history.settings()?;
         self.log.start("refute-coordinator", "info");
         // Each agent takes two connections and each node a log, and the usual limit is 1,024.
         if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
@@ -73,11 +122,12 @@ impl Arguments {
                 Some(address) => Some(listen(address).await?).unzip(),
                 None => (None, None),
             };
-            let fleet = Fleet::open(Config {
+            let config = Config {
                 data_dir: self.data,
                 patience: self.reconnect_timeout.0,
                 lint: catalogue::lint,
-            });
+            };
+            let fleet = Fleet::open_with(config, history);
             let fleet = fleet.map_err(|cause| Failure::bad_input("unusable-data", cause))?;
             let listening = json!({"listen": address, "metrics": metrics_address});
             output.result(&listening, || format!("Listening on {address}"));

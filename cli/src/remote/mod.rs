@@ -9,6 +9,7 @@ use clap::Args;
 use refute_coordinator::campaign::RunRequest;
 use refute_coordinator::fleet::{Download, Work};
 use refute_history::text::printable;
+use refute_plan::Vars;
 use refute_proto::{Address, OperatorError, Role, RunState, RunSummary, RunsClient};
 use refute_report::summary::Origin;
 use refute_verdict::RunResult;
@@ -124,6 +125,9 @@ impl Coordinator {
                 Ok(client.submit(submission).await?)
             })?;
             output.result(&run, || &run.id);
+            if let Some(reason) = &run.reason {
+                output.note(printable(&format!("Queued: {reason}")));
+            }
             output.note("The run is queued. `refute watch`, `cancel` and `fetch` take its id.");
             return Ok(Exit::Pass);
         }
@@ -157,6 +161,7 @@ impl Coordinator {
 
     /// Follows a run to its end, and ends as the run did. Ctrl-C leaves the run alone.
     pub fn watch(&self, id: &str, output: &Output) -> Result<Exit, Failure> {
+        let id = &self.ask(async |client| Ok(client.whole_id(id).await?))?;
         self.attend(async |interrupt| {
             let run = Follower::new(self, id, output).follow(&interrupt).await?;
             require_result(&run)?;
@@ -183,6 +188,18 @@ impl Coordinator {
             dir: dir.map(|dir| dir.display().to_string()),
             fleet_flags: flag("coordinator", &url) + &flag("pki", &self.pki.to_string_lossy()),
         }
+    }
+}
+
+/// `version=3.5 reads=local`, or a dash for none.
+pub fn assignments(vars: &Vars) -> String {
+    let each = vars.iter().map(|(name, value)| match value.as_str() {
+        Some(text) => format!("{name}={text}"),
+        None => format!("{name}={value}"),
+    });
+    match vars.is_empty() {
+        true => "-".to_owned(),
+        false => Vec::from_iter(each).join(" "),
     }
 }
 

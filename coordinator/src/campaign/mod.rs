@@ -46,7 +46,7 @@ pub use stored::{judge_again, merge, report};
 use crate::run_directory::{RunDirectory, StoredTrial, sha256};
 use crate::{Event, Executor, Progress};
 use recorder::Recorder;
-pub(crate) use secrets::values_of_env;
+pub(crate) use secrets::{concealed, values_of_env};
 use trial_loop::{Refresh, run_trials};
 
 #[derive(Clone)]

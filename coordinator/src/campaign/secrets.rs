@@ -56,6 +56,16 @@ pub(super) fn conceal(env: &BTreeMap<String, String>, record: &mut RunRecord) {
     }
 }
 
+/// The values of `--set`, as a run's record has them.
+pub(crate) fn concealed(env: &BTreeMap<String, String>, overrides: &Vars) -> Vars {
+    let mut record = RunRecord {
+        overrides: overrides.clone(),
+        ..RunRecord::default()
+    };
+    conceal(env, &mut record);
+    record.overrides
+}
+
 /// The record as it was before [`conceal`], if its variables are still set.
 pub(super) fn reveal(record: &RunRecord) -> Result<RunRecord, CampaignError> {
     let mut revealed = record.clone();

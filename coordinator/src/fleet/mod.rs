@@ -3,16 +3,24 @@
 //! Its data folder holds `index.sqlite`, `audit.jsonl`, `runs/ID/` for each run directory, and
 //! `plans/ID/` for the shipped files of each run that has not ended.
 
+mod changes;
 mod claims;
+mod history;
+mod hold;
 mod index;
+mod listing;
 mod metrics;
 mod operator_requests;
 mod order;
+mod outcome;
+mod progress;
 mod queue;
+mod retention;
 mod run;
 mod service;
 mod site;
 mod transfer;
+mod webhook;
 
 use std::fmt::Display;
 use std::fs::{DirBuilder, File, TryLockError};
@@ -24,18 +32,25 @@ use std::time::Duration;
 use refute_plan::{Linted, Vars};
 use refute_proto::{AuditLog, Identity, Routes};
 use tokio::net::TcpListener;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use crate::operator_commands::operator_commands;
+#[doc(hidden)]
+pub use history::HistorySettings;
 pub use operator_requests::recipe_for;
 #[doc(hidden)]
 pub use order::Work;
 pub use order::submission;
+#[doc(hidden)]
+pub use retention::Retention;
 pub use transfer::Download;
+#[doc(hidden)]
+pub use webhook::{Webhook, WebhookError};
 
 use crate::Registry;
+use hold::QueueHold;
 use index::Index;
 use metrics::Metrics;
 use run::Run;
@@ -55,6 +70,7 @@ pub struct Config {
 
 pub struct Fleet {
     config: Config,
+    history: HistorySettings,
     registry: Arc<Registry>,
     index: Index,
     audit: Arc<AuditLog>,
@@ -62,6 +78,8 @@ pub struct Fleet {
     /// The runs that have not ended, oldest first.
     live: Mutex<Vec<Arc<Run>>>,
     queue_changed: Notify,
+    hold: QueueHold,
+    run_ended: watch::Sender<()>,
     /// Submissions are taken one at a time, so that two of one id cannot both be new.
     admitting: tokio::sync::Mutex<()>,
     stopping: CancellationToken,
@@ -71,7 +89,12 @@ pub struct Fleet {
 
 impl Fleet {
     /// Takes the data folder, and the queue that an earlier coordinator left in it.
-    pub fn open(mut config: Config) -> Result<Arc<Fleet>, String> {
+    pub fn open(config: Config) -> Result<Arc<Fleet>, String> {
+        Fleet::open_with(config, HistorySettings::default())
+    }
+
+    #[doc(hidden)]
+    pub fn open_with(mut config: Config, history: HistorySettings) -> Result<Arc<Fleet>, String> {
         let given = config.data_dir.clone();
         let unusable = |cause: &dyn Display| format!("cannot use {}: {cause}", given.display());
         let (dir, lock) = take_folder(&given).map_err(|cause| unusable(&cause))?;
@@ -81,6 +104,9 @@ impl Fleet {
         let fleet = Fleet {
             registry: Registry::new(config.patience),
             config,
+            history,
+            hold: QueueHold::new(index.hold().map_err(|cause| unusable(&cause))?),
+            run_ended: watch::Sender::default(),
             index,
             audit: Arc::new(audit),
             metrics: Metrics::default(),
@@ -91,6 +117,9 @@ impl Fleet {
             running: TaskTracker::new(),
             _lock: lock,
         };
+        fleet
+            .read_earlier_runs()
+            .map_err(|cause| unusable(&cause))?;
         fleet.restore().map_err(|cause| unusable(&cause))?;
         Ok(Arc::new(fleet))
     }
@@ -106,6 +135,13 @@ impl Fleet {
         let gate = Arc::new(service::Service(self.clone()));
         let routes = Routes::for_runs(self.registry.clone(), gate, self.audit.clone());
         let routes = routes.await.map_err(|cause| cause.to_string())?;
+        // In tasks of their own, since they block while the disk works.
+        let (pruner, caller) = (self.clone(), self.clone());
+        let _chores = [
+            tokio::spawn(async move { pruner.keep_pruning().await }),
+            tokio::spawn(async move { caller.keep_calling_webhook().await }),
+        ]
+        .map(AbortOnDropHandle::new);
         let working = async {
             stop.run_until_cancelled(self.schedule()).await;
             self.stopping.cancel();
@@ -128,6 +164,12 @@ impl Fleet {
     fn plan_dir(&self, id: &str) -> PathBuf {
         self.config.data_dir.join("plans").join(id)
     }
+}
+
+/// As the index writes times, so that they compare as text.
+fn time_ago(age: Duration) -> String {
+    let then = jiff::Timestamp::now().checked_sub(age);
+    format!("{:.3}", then.unwrap_or(jiff::Timestamp::UNIX_EPOCH))
 }
 
 fn take_folder(dir: &Path) -> std::io::Result<(PathBuf, File)> {

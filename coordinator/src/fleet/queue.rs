@@ -126,6 +126,9 @@ impl Fleet {
             self.end(run, RunState::Cancelled, None, None);
             return false;
         }
+        if self.hold.keeps_back(run, &mut state) {
+            return true;
+        }
         let had_started = !state.summary.agents.is_empty();
         let claim = match &state.order {
             Ok(order) if !had_started => {
@@ -190,6 +193,7 @@ impl Fleet {
         let fleet = self.clone();
         let carrying_out = async move {
             tracing::info!("the run starts");
+            fleet.begin_progress(&run, &order.work);
             let ended = AssertUnwindSafe(fleet.carry_out(cluster, &order)).catch_unwind();
             let (state, verdict, reason) = match ended.await {
                 Ok(Ok(result)) if !result.interrupted => (
@@ -217,8 +221,9 @@ impl Fleet {
     ) -> Result<RunResult, CampaignError> {
         let (fleet, run) = (self.clone(), cluster.run.clone());
         let (plan_dir, cancel) = (self.plan_dir(&run.id), run.cancel.clone());
+        let plan = run.summary().name;
         let progress: Progress = Arc::new(move |event| {
-            fleet.metrics.count(&event);
+            fleet.metrics.count(plan.as_deref(), &event);
             run.tell(&event);
         });
         let executor = ClusterExecutor {
@@ -250,8 +255,8 @@ impl Fleet {
         let mut state = run.state();
         if !state.cancelled && !state.summary.state.has_ended() {
             (state.cancelled, state.summary.reason) = (true, Some(reason));
-            self.save(run, &state);
             run.cancel.cancel();
+            self.save(run, &state);
             self.queue_changed.notify_waiters();
         }
     }
@@ -264,13 +269,13 @@ impl Fleet {
             verdict,
             "the run has ended"
         );
-        self.metrics.count_end(how);
+        let outcome = self.outcome_of(&run.id, how);
         let mut state = run.state();
         let summary = &mut state.summary;
         (summary.state, summary.verdict) = (how, verdict);
         summary.reason = reason.or(summary.reason.take());
         summary.ended_at = Some(campaign::now());
-        self.save(run, &state);
+        self.save_end(run, &state, &outcome);
         drop(state);
         lock(&self.live).retain(|other| other.id != run.id);
         self.queue_changed.notify_waiters();

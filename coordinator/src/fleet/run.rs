@@ -10,7 +10,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::operator_requests::OperatorRequests;
 use super::order::Order;
-use crate::{Event, lock};
+use super::progress::ProgressCounter;
+use crate::{Event, FaultTracker, lock};
 
 /// What a restart of the coordinator has cost a run, in words.
 #[derive(Clone)]
@@ -28,6 +29,8 @@ pub struct Run {
     /// Also cancelled when the coordinator stops.
     pub cancel: CancellationToken,
     pub operator_requests: OperatorRequests,
+    pub faults: FaultTracker,
+    progress: Mutex<ProgressCounter>,
     state: Mutex<State>,
     past: Mutex<VecDeque<RunUpdate>>,
     updates: broadcast::Sender<RunUpdate>,
@@ -54,6 +57,8 @@ impl Run {
             operator: summary.operator.clone(),
             cancel,
             operator_requests: OperatorRequests::default(),
+            faults: FaultTracker::default(),
+            progress: Mutex::default(),
             state: Mutex::new(State {
                 summary,
                 order,
@@ -69,6 +74,10 @@ impl Run {
         lock(&self.state)
     }
 
+    pub fn progress(&self) -> MutexGuard<'_, ProgressCounter> {
+        lock(&self.progress)
+    }
+
     pub fn summary(&self) -> RunSummary {
         self.state().summary.clone()
     }
@@ -80,6 +89,7 @@ impl Run {
     }
 
     pub fn tell(&self, event: &Event) {
+        self.progress().count(event);
         let update = RunUpdate::Event(event.clone());
         let mut past = lock(&self.past);
         if !matches!(event, Event::Phase { .. } | Event::Operations { .. }) {

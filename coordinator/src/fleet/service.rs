@@ -8,15 +8,17 @@ use async_trait::async_trait;
 use refute_history::CommandOutcome;
 use refute_proto::OperatorError::{self, Forbidden, NotFound, Refused};
 use refute_proto::{
-    AgentSummary, Piece, RunOrder, RunState, RunSummary, RunUpdate, RunsGate, Watch,
+    AgentSummary, Cancellation, Piece, Released, RunFilter, RunKind, RunListing, RunOrder,
+    RunState, RunSummary, RunUpdate, RunsGate, TrendFilter, TrendList, Watch,
 };
 use refute_verdict::RunResult;
 use tokio::sync::mpsc;
 
 use super::index::Kept;
 use super::order::{Order, OrderError};
+use super::outcome::abridged;
 use super::run::Run;
-use super::{Fleet, transfer};
+use super::{Fleet, Work, transfer};
 use crate::run_directory::RunDirectory;
 use crate::{campaign, lock};
 
@@ -30,13 +32,15 @@ impl Service {
         lock(&self.0.live).iter().find(|run| run.id == id).cloned()
     }
 
-    /// An id reaches a path only after this has found it.
+    /// Takes a shortened id too. An id reaches a path only after this has found it.
     fn known(&self, id: &str) -> Result<RunSummary, OperatorError> {
-        let found = match self.live(id) {
-            Some(run) => Some(run.summary()),
-            None => self.0.index.find(id).map_err(OperatorError::failed)?,
-        };
-        found.ok_or_else(|| NotFound(format!("the coordinator has no run `{id}`")))
+        if let Some(run) = self.live(id) {
+            return Ok(run.summary());
+        }
+        match self.0.stored_run(id)? {
+            run if run.id == id => Ok(run),
+            run => self.known(&run.id),
+        }
     }
 
     /// The run's directory, if it holds what is wanted of it.
@@ -44,6 +48,13 @@ impl Service {
         let run = self.known(id)?;
         let dir = self.0.run_dir(&run.id);
         if !holds(&dir) {
+            let pruned_at = self.0.index.pruned_at(&run.id);
+            if let Some(at) = pruned_at.map_err(OperatorError::failed)? {
+                return Err(NotFound(format!(
+                    "the run `{id}` was pruned at {at} by the coordinator's retention limit; only its verdict, {}, and its scenarios' are kept",
+                    run.verdict.as_deref().unwrap_or("none")
+                )));
+            }
             let why = run.reason.map(|reason| format!(" ({reason})"));
             return Err(NotFound(format!(
                 "the run `{id}` has no results: it is {}{}",
@@ -133,6 +144,22 @@ impl RunsGate for Service {
         self.known(id)
     }
 
+    fn find_runs(&self, filter: RunFilter) -> Result<RunListing, OperatorError> {
+        self.0.find_runs(filter)
+    }
+
+    fn trends(&self, filter: TrendFilter) -> Result<TrendList, OperatorError> {
+        self.0.trends(&filter)
+    }
+
+    async fn cancel_all(&self, operator: &str) -> Result<Cancellation, OperatorError> {
+        self.0.cancel_all(operator).await
+    }
+
+    fn release(&self) -> Result<Released, OperatorError> {
+        self.0.release().map_err(OperatorError::failed)
+    }
+
     async fn submit(
         &self,
         operator: &str,
@@ -162,21 +189,27 @@ impl RunsGate for Service {
             )));
         }
         let (order, kept) = self.accept(submission).await?;
+        let kind = match order.work {
+            Work::Run { .. } => RunKind::Run,
+            Work::Soak(_) => RunKind::Soak,
+            Work::Search(_) => RunKind::Explore,
+        };
+        let overrides = abridged(&campaign::concealed(&order.env, &order.request.overrides));
         let summary = RunSummary {
             id,
             name: order.request.plan.name.clone(),
-            soak: matches!(order.work, super::Work::Soak(_)),
+            soak: kind == RunKind::Soak,
             operator: operator.to_owned(),
             state: RunState::Queued,
             verdict: None,
-            reason: None,
+            reason: fleet.hold.reason(),
             submitted_at: campaign::now(),
             ended_at: None,
             agents: Vec::new(),
         };
         fleet
             .index
-            .add(&summary, &kept)
+            .add(&summary, &kept, kind, &overrides)
             .map_err(OperatorError::failed)?;
         let run = Run::new(
             summary.clone(),
@@ -193,8 +226,9 @@ impl RunsGate for Service {
         operator: &str,
         watch: Watch,
     ) -> Result<mpsc::Receiver<RunUpdate>, OperatorError> {
+        let id = self.known(&watch.id)?.id;
         // In this order, since a run is in the index as ended before it stops being live.
-        let (live, summary) = (self.live(&watch.id), self.known(&watch.id)?);
+        let (live, summary) = (self.live(&id), self.known(&id)?);
         if watch.attend {
             require_own(operator, &summary)?;
         }
@@ -213,8 +247,9 @@ impl RunsGate for Service {
         asked: &str,
         outcome: CommandOutcome,
     ) -> Result<(), OperatorError> {
-        require_own(operator, &self.known(run)?)?;
-        if let Some(run) = self.live(run) {
+        let run = self.known(run)?;
+        require_own(operator, &run)?;
+        if let Some(run) = self.live(&run.id) {
             run.operator_requests.answer(asked, outcome);
         }
         Ok(())
@@ -222,10 +257,11 @@ impl RunsGate for Service {
 
     /// Any operator may stop any run: whoever sees harm must not have to find its owner first.
     fn cancel(&self, operator: &str, id: &str) -> Result<RunSummary, OperatorError> {
-        if let Some(run) = self.live(id) {
+        let id = self.known(id)?.id;
+        if let Some(run) = self.live(&id) {
             self.0.cancel(&run, format!("cancelled by `{operator}`"));
         }
-        self.known(id)
+        self.known(&id)
     }
 
     async fn result(&self, id: &str) -> Result<RunResult, OperatorError> {

@@ -22,6 +22,10 @@ pub struct Claimed {
 
 #[async_trait]
 impl Cluster for Claimed {
+    fn fault_tracker(&self) -> crate::FaultTracker {
+        self.run.faults.clone()
+    }
+
     /// `runs_on: lab` needs nothing here that `hosts` does not, so a lab's plan runs as it is.
     async fn provide(&self, spec: &TrialSpec) -> Result<Arc<dyn Site>, String> {
         let (fleet, run) = (&self.fleet, &self.run);

@@ -31,7 +31,9 @@ pub(super) fn upload(
     };
     let (pieces, queue) = mpsc::channel(4);
     tokio::task::spawn_blocking(move || {
-        if let Err(cause) = paths.iter().try_for_each(|path| send(&dir, path, &pieces)) {
+        let sent = paths.iter().try_for_each(|path| send(&dir, path, &pieces));
+        let pruned = || io::Error::other("it was pruned while it was being fetched");
+        if let Err(cause) = sent.and_then(|()| dir.exists().then_some(()).ok_or_else(pruned)) {
             let failure = format!("the coordinator cannot read the run: {cause}");
             let _ = pieces.blocking_send(Err(OperatorError::Failed(failure)));
         }

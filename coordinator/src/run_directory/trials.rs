@@ -43,12 +43,10 @@ impl RunDirectory {
     ) -> Result<(String, TrialPlace), CampaignError> {
         let name = StoredTrial::name_for(number, &spec.scenario.label(), spec.seed, spec.purpose);
         self.make_folders(&name)?;
-        // Random, so that a trial that is run again on an attached system has fresh keys.
-        let random = uuid::Uuid::now_v7().as_u128() & 0xffff_ffff_ffff;
         let run_dir =
             std::path::absolute(&self.root).map_err(CampaignError::writing(&self.root))?;
         let place = TrialPlace {
-            id: format!("t{number}-{random:012x}"),
+            id: TrialPlace::new_id(number),
             run_dir,
             history: format!("{ARTIFACTS}/{name}/{HISTORY}"),
             logs: format!("{LOGS}/{name}"),

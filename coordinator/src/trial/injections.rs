@@ -103,7 +103,7 @@ impl<'a> RunningRound<'a> {
             id: new_id(),
             record,
             parts,
-            is_armed: false,
+            armed: None,
             until: None,
         };
         // Each node's turn is an injection of its own, with its own evidence.

@@ -29,6 +29,7 @@ mod survey;
 mod tables;
 #[cfg(test)]
 mod tests;
+mod tracking;
 mod triggered;
 mod unique_numbers;
 mod watching;
@@ -48,7 +49,7 @@ use refute_verdict::{Phase, Problem, ProblemKind, SEEN_REVISION, TrialObservatio
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, info_span};
 
-use crate::{Cluster, Event, Executor, LiveSystem, Progress, TrialPlace, lock};
+use crate::{Cluster, Event, Executor, FaultTracker, LiveSystem, Progress, TrialPlace, lock};
 use nodes::TrialNode;
 use operator::Operator;
 pub(crate) use operator::moved_commands;
@@ -99,6 +100,7 @@ impl Executor for ClusterExecutor {
             },
             recording: Arc::new(Recording::new(place, secrets.clone())),
             secrets,
+            faults: self.cluster.fault_tracker(),
             operator: None,
             down: None,
             nodes: Vec::new(),
@@ -124,6 +126,7 @@ struct System {
     notes: Notes,
     recording: Arc<Recording>,
     secrets: Secrets,
+    faults: FaultTracker,
     /// Absent if no agents could be had.
     operator: Option<Arc<Operator>>,
     /// Set once `up` has been tried.

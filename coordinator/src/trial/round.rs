@@ -29,6 +29,7 @@ const PROGRESS_EVERY: Duration = Duration::from_millis(200);
 pub(super) struct RunningRound<'a> {
     pub system: &'a System,
     pub spec: &'a TrialSpec,
+    pub place: &'a TrialPlace,
     /// One for each node.
     pub timelines: Vec<ClockMapping>,
     /// The start of the load, on the coordinator's clock.
@@ -78,6 +79,7 @@ impl System {
         let round = RunningRound {
             system: self,
             spec,
+            place,
             timelines: ClockMapping::for_all(&agents, origin),
             origin,
             load_end: LoadEnd::new(spec.duration.nanos()),

@@ -15,6 +15,7 @@ use super::watching::{Hit, Watching, demand_match};
 use super::{TrialNode, problem, refused};
 use crate::Event;
 use crate::agents::ClockMapping;
+use crate::fault_tracker::TrackedFault;
 
 /// How far ahead the instant of firing is set, so that the order reaches every agent in time.
 const FIRING_TIME: Nanos = 5_000_000;
@@ -35,7 +36,7 @@ pub(super) struct Wave<'a> {
     pub id: u64,
     pub record: FaultRecord,
     pub parts: Vec<Part<'a>>,
-    pub is_armed: bool,
+    pub armed: Option<TrackedFault>,
     /// In place before the fault, so that it sees what the fault causes at once.
     pub until: Option<Watching<'a>>,
 }
@@ -60,13 +61,19 @@ impl<'a> RunningRound<'a> {
             id,
             record,
             parts,
-            is_armed,
+            armed,
             until,
         } = wave;
-        if std::mem::replace(is_armed, true) {
+        if armed.is_some() {
             return;
         }
         record.participants = parts.iter().map(|part| part.node.name.clone()).collect();
+        // In this order, so that whoever cancels and then finds no fault armed knows that none will be.
+        *armed = Some(self.track(record, parts));
+        if self.system.notes.broken.is_cancelled() {
+            record.error = Some("the trial was cut short".to_owned());
+            return;
+        }
         let armed = join_all(parts.iter().map(|part| {
             part.node.call(Request::Arm {
                 fault: *id,
@@ -190,11 +197,12 @@ impl<'a> RunningRound<'a> {
     async fn fire(&self, wave: &mut Wave<'_>, due: Interval) {
         wave.record.due = Some(due);
         self.system.recording.expect_fault(due);
-        let fired = join_all(wave.parts.iter().map(|part| {
-            part.node.call(Request::Fire {
-                fault: wave.id,
-                at_ns: part.timeline.on_agent(due.from_ts),
-            })
+        let (fault, armed) = (wave.id, &wave.armed);
+        let fired = join_all(wave.parts.iter().map(|part| async move {
+            let at_ns = part.timeline.on_agent(due.from_ts);
+            let fired = part.node.call(Request::Fire { fault, at_ns }).await;
+            armed.iter().for_each(TrackedFault::fired);
+            fired
         }));
         for (part, fired) in wave.parts.iter().zip(fired.await) {
             self.note_refusal(&mut wave.record, part.node, fired);
@@ -209,10 +217,18 @@ impl<'a> RunningRound<'a> {
         join_all(wave.until.take().map(|until| until.end(None))).await;
         let (fault, record, parts) = (wave.id, &mut wave.record, &wave.parts);
         let mut in_effect = Vec::new();
-        let lifted = parts.iter().map(|it| it.node.call(Request::Lift { fault }));
-        for (part, answer) in parts.iter().zip(join_all(lifted).await) {
+        let armed = &wave.armed;
+        let lifted = parts.iter().map(|Part { node, .. }| async move {
+            let answer = node.call(Request::Lift { fault }).await;
             let answer =
                 answer.and_then(|answer| Ok((answer.read::<Option<Lifted>>()?, answer.evidence)));
+            if let Some(armed) = armed {
+                let lifted = answer.as_ref().map(|(lifted, _)| lifted.as_ref());
+                armed.lifted(&node.agent.name, self.unhealed(lifted));
+            }
+            answer
+        });
+        for (part, answer) in parts.iter().zip(join_all(lifted).await) {
             if let Some((Some(lifted), evidence)) = self.note_refusal(record, part.node, answer) {
                 in_effect.push(part.timeline.place(lifted.applied.to_ts));
                 self.add_part(record, part, lifted, evidence);

@@ -184,6 +184,10 @@ impl Session {
         };
         // A thread's sleep is finer than the runtime's timers.
         std::thread::sleep(clock::until(at_ns).min(FAULT_LEASE));
+        // A trigger or an earlier order must not start a fault once an operator has called a halt.
+        if self.aborted.is_cancelled() {
+            return Err(Refusal::failed("the trial was aborted"));
+        }
         let active = armed.apply_with(firing).map_err(Refusal::failed)?;
         self.watches().pass(Gate::Applied(fault));
         let renewed = lock(&self.faults).renewed.clone();

@@ -241,6 +241,7 @@ macro_rules! oneofs {
 
 // After the macros, which they use.
 mod answers;
+mod overview;
 mod requests;
 mod results;
 mod runs;

@@ -2580,6 +2580,288 @@ pub struct RunStatusList {
     #[prost(message, repeated, tag = "1")]
     pub runs: ::prost::alloc::vec::Vec<RunStatus>,
 }
+/// Which runs to list.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FindRunsRequest {
+    /// By default the newest 1,000.
+    #[prost(message, optional, tag = "1")]
+    pub filter: ::core::option::Option<RunFilter>,
+    /// The length of `filter` when encoded. If it is given, a coordinator that is too old to know a
+    /// part of the filter refuses the call instead of ignoring that part.
+    #[prost(uint64, tag = "2")]
+    pub filter_size: u64,
+}
+/// A run must match every field that is given.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RunFilter {
+    /// It is in one of these.
+    #[prost(enumeration = "RunState", repeated, tag = "1")]
+    pub states: ::prost::alloc::vec::Vec<i32>,
+    /// Its plan's `name`.
+    #[prost(string, optional, tag = "2")]
+    pub plan: ::core::option::Option<::prost::alloc::string::String>,
+    /// It was submitted at most this long ago.
+    #[prost(message, optional, tag = "3")]
+    pub since: ::core::option::Option<::prost_types::Duration>,
+    /// It is one of these, at most 1,000.
+    #[prost(string, repeated, tag = "4")]
+    pub ids: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// How many to list, of the newest. The default and the most is 1,000.
+    #[prost(uint32, optional, tag = "5")]
+    pub limit: ::core::option::Option<u32>,
+}
+/// The runs that match a filter.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct RunListing {
+    /// The oldest first.
+    #[prost(message, repeated, tag = "1")]
+    pub runs: ::prost::alloc::vec::Vec<RunDetails>,
+    /// How many match, which is more than are listed if the limit was reached.
+    #[prost(uint64, tag = "2")]
+    pub matching: u64,
+    /// Present while no run may start.
+    #[prost(message, optional, tag = "3")]
+    pub hold: ::core::option::Option<Hold>,
+}
+/// A run's status, with what it was asked for and how far it has come.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct RunDetails {
+    /// As `GetRun` gives it.
+    #[prost(message, optional, tag = "1")]
+    pub status: ::core::option::Option<RunStatus>,
+    /// The end of its id, which names no other run now.
+    #[prost(string, tag = "2")]
+    pub short_id: ::prost::alloc::string::String,
+    /// A run, a soak or a search.
+    #[prost(enumeration = "RunKind", tag = "3")]
+    pub kind: i32,
+    /// Those of `--set`. A value of `system.env` appears as `${NAME}`, and a long value is cut.
+    #[prost(btree_map = "string, message", tag = "4")]
+    pub overrides: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        Value,
+    >,
+    /// Absent until it has started.
+    #[prost(message, optional, tag = "5")]
+    pub progress: ::core::option::Option<RunProgress>,
+    /// The oldest first.
+    #[prost(message, repeated, tag = "6")]
+    pub faults: ::prost::alloc::vec::Vec<FaultInForce>,
+    /// Once it has ended, the first of the things that it left behind on the hosts.
+    #[prost(string, repeated, tag = "7")]
+    pub residue: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// When the retention limit removed its directory.
+    #[prost(message, optional, tag = "8")]
+    pub pruned_at: ::core::option::Option<::prost_types::Timestamp>,
+}
+/// How far a run has come.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RunProgress {
+    /// The trials, or the rounds of a soak, that have been judged.
+    #[prost(uint64, tag = "1")]
+    pub trials: u64,
+    /// Except in a soak or a search: the planned trials, and the reruns and controls so far.
+    #[prost(uint64, optional, tag = "2")]
+    pub expected_trials: ::core::option::Option<u64>,
+    /// For how long it has run.
+    #[prost(uint64, tag = "3")]
+    pub elapsed_ms: u64,
+    /// In a soak or a search: for how long it is to run.
+    #[prost(uint64, optional, tag = "4")]
+    pub planned_ms: ::core::option::Option<u64>,
+}
+/// A fault that has been applied, and that not every agent has lifted yet.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct FaultInForce {
+    /// What was done, in a few words.
+    #[prost(string, tag = "1")]
+    pub description: ::prost::alloc::string::String,
+    /// The number of its trial or round.
+    #[prost(uint64, tag = "2")]
+    pub trial: u64,
+    /// That trial's scenario, with its cell if it has one.
+    #[prost(string, tag = "3")]
+    pub scenario: ::prost::alloc::string::String,
+    /// When it was applied.
+    #[prost(message, optional, tag = "4")]
+    pub since: ::core::option::Option<::prost_types::Timestamp>,
+    /// The agents that have yet to lift it.
+    #[prost(string, repeated, tag = "5")]
+    pub agents: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// No run starts until an operator calls `Release`. Runs may still be submitted.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Hold {
+    /// Who first called `CancelAll`.
+    #[prost(string, tag = "1")]
+    pub operator: ::prost::alloc::string::String,
+    /// When.
+    #[prost(message, optional, tag = "2")]
+    pub since: ::core::option::Option<::prost_types::Timestamp>,
+}
+/// What came of `CancelAll`.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Cancellation {
+    /// It outlasts a restart of the coordinator.
+    #[prost(message, optional, tag = "1")]
+    pub hold: ::core::option::Option<Hold>,
+    /// The runs that were queued or running.
+    #[prost(message, repeated, tag = "2")]
+    pub runs: ::prost::alloc::vec::Vec<RunStatus>,
+    /// Empty if every fault of those runs is healed.
+    #[prost(message, repeated, tag = "3")]
+    pub unhealed: ::prost::alloc::vec::Vec<UnhealedFault>,
+    /// The agents that those runs held, and that are not connected.
+    #[prost(string, repeated, tag = "4")]
+    pub away: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// One agent's part of a fault, which may still be in force.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct UnhealedFault {
+    /// Its run's id.
+    #[prost(string, tag = "1")]
+    pub run: ::prost::alloc::string::String,
+    /// The agent's name.
+    #[prost(string, tag = "2")]
+    pub agent: ::prost::alloc::string::String,
+    /// As in `FaultInForce`.
+    #[prost(string, tag = "3")]
+    pub description: ::prost::alloc::string::String,
+    /// Why it is not known to be healed.
+    #[prost(string, tag = "4")]
+    pub reason: ::prost::alloc::string::String,
+}
+/// What came of `Release`.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Released {
+    /// The hold that has ended. Absent if there was none.
+    #[prost(message, optional, tag = "1")]
+    pub hold: ::core::option::Option<Hold>,
+    /// How many runs were waiting.
+    #[prost(uint64, tag = "2")]
+    pub queued: u64,
+}
+/// Which trends to list.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListTrendsRequest {
+    /// By default all.
+    #[prost(message, optional, tag = "1")]
+    pub filter: ::core::option::Option<TrendFilter>,
+    /// As in `FindRunsRequest`.
+    #[prost(uint64, tag = "2")]
+    pub filter_size: u64,
+}
+/// A trend must match every field that is given.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TrendFilter {
+    /// The plan's `name`.
+    #[prost(string, optional, tag = "1")]
+    pub plan: ::core::option::Option<::prost::alloc::string::String>,
+    /// The scenario's name.
+    #[prost(string, optional, tag = "2")]
+    pub scenario: ::core::option::Option<::prost::alloc::string::String>,
+    /// Its verdict has changed at some time.
+    #[prost(bool, tag = "3")]
+    pub changed: bool,
+    /// How many of each trend's newest verdicts to give: by default 20, and at most 200.
+    #[prost(uint32, optional, tag = "4")]
+    pub points: ::core::option::Option<u32>,
+    /// How many trends to list, of those that ran last: by default 200, and at most 1,000.
+    #[prost(uint32, optional, tag = "5")]
+    pub limit: ::core::option::Option<u32>,
+}
+/// The trends that match a filter.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct TrendList {
+    /// By plan and scenario.
+    #[prost(message, repeated, tag = "1")]
+    pub trends: ::prost::alloc::vec::Vec<Trend>,
+    /// How many match, which is more than are listed if the limit was reached.
+    #[prost(uint64, tag = "2")]
+    pub matching: u64,
+}
+/// One scenario's verdicts over time.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Trend {
+    /// What its runs have in common.
+    #[prost(message, optional, tag = "1")]
+    pub series: ::core::option::Option<Series>,
+    /// How many verdicts it has in all.
+    #[prost(uint64, tag = "2")]
+    pub runs: u64,
+    /// The newest of them, in the order in which their runs ended.
+    #[prost(message, repeated, tag = "3")]
+    pub points: ::prost::alloc::vec::Vec<TrendPoint>,
+    /// The first run with the present verdict, if there was another before it.
+    #[prost(message, optional, tag = "4")]
+    pub last_change: ::core::option::Option<TrendPoint>,
+}
+/// What runs must have in common for their verdicts to be compared.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Series {
+    /// The plan's `name`. A plan without one is compared only with the same text.
+    #[prost(string, optional, tag = "1")]
+    pub plan: ::core::option::Option<::prost::alloc::string::String>,
+    /// The scenario's name.
+    #[prost(string, tag = "2")]
+    pub scenario: ::prost::alloc::string::String,
+    /// Its cell of the plan's `matrix`.
+    #[prost(btree_map = "string, message", tag = "3")]
+    pub cell: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        Value,
+    >,
+    /// As in `RunDetails`, without those that `serve --trend-ignore` names.
+    #[prost(btree_map = "string, message", tag = "4")]
+    pub overrides: ::prost::alloc::collections::BTreeMap<
+        ::prost::alloc::string::String,
+        Value,
+    >,
+    /// A run, a soak or a search.
+    #[prost(enumeration = "RunKind", tag = "5")]
+    pub kind: i32,
+    /// Smoke or hardening.
+    #[prost(enumeration = "Tier", tag = "6")]
+    pub tier: i32,
+    /// That of `--shard`, such as `2/4`.
+    #[prost(string, optional, tag = "7")]
+    pub shard: ::core::option::Option<::prost::alloc::string::String>,
+}
+/// A scenario's verdict in one run.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct TrendPoint {
+    /// The run's id.
+    #[prost(string, tag = "1")]
+    pub run_id: ::prost::alloc::string::String,
+    /// As in `RunDetails`.
+    #[prost(string, tag = "2")]
+    pub short_id: ::prost::alloc::string::String,
+    /// When the run ended.
+    #[prost(message, optional, tag = "3")]
+    pub ended_at: ::core::option::Option<::prost_types::Timestamp>,
+    /// The scenario's.
+    #[prost(enumeration = "Verdict", tag = "4")]
+    pub verdict: i32,
+    /// How it counts, given the plan's `expect`.
+    #[prost(enumeration = "Standing", tag = "5")]
+    pub counts_as: i32,
+    /// Present if it differs from the verdict before it.
+    #[prost(message, optional, tag = "6")]
+    pub change: ::core::option::Option<VerdictChange>,
+}
+/// How a verdict differs from the one before it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct VerdictChange {
+    /// For better or worse.
+    #[prost(enumeration = "ChangeKind", tag = "1")]
+    pub kind: i32,
+    /// The verdict before it.
+    #[prost(enumeration = "Verdict", tag = "2")]
+    pub before: i32,
+    /// The id of the last run with that verdict.
+    #[prost(string, tag = "3")]
+    pub before_run_id: ::prost::alloc::string::String,
+}
 /// The connected agents.
 #[derive(Clone, PartialEq, ::prost::Message)]
 pub struct AgentList {
@@ -2931,6 +3213,82 @@ impl RunState {
         }
     }
 }
+/// What is done with a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum RunKind {
+    Unspecified = 0,
+    /// As `refute run`.
+    Run = 1,
+    /// As `refute soak`.
+    Soak = 2,
+    /// As `refute explore`.
+    Explore = 3,
+}
+impl RunKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "RUN_KIND_UNSPECIFIED",
+            Self::Run => "RUN_KIND_RUN",
+            Self::Soak => "RUN_KIND_SOAK",
+            Self::Explore => "RUN_KIND_EXPLORE",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "RUN_KIND_UNSPECIFIED" => Some(Self::Unspecified),
+            "RUN_KIND_RUN" => Some(Self::Run),
+            "RUN_KIND_SOAK" => Some(Self::Soak),
+            "RUN_KIND_EXPLORE" => Some(Self::Explore),
+            _ => None,
+        }
+    }
+}
+/// The words are those of `refute diff`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, ::prost::Enumeration)]
+#[repr(i32)]
+pub enum ChangeKind {
+    Unspecified = 0,
+    /// It fails, and did not when it last passed or failed.
+    Regressed = 1,
+    /// It proves less than it did.
+    Weakened = 2,
+    /// It passes, and had failed.
+    Fixed = 3,
+    /// It proves more than it did.
+    Strengthened = 4,
+}
+impl ChangeKind {
+    /// String value of the enum field names used in the ProtoBuf definition.
+    ///
+    /// The values are not transformed in any way and thus are considered stable
+    /// (if the ProtoBuf definition does not change) and safe for programmatic use.
+    pub fn as_str_name(&self) -> &'static str {
+        match self {
+            Self::Unspecified => "CHANGE_KIND_UNSPECIFIED",
+            Self::Regressed => "CHANGE_KIND_REGRESSED",
+            Self::Weakened => "CHANGE_KIND_WEAKENED",
+            Self::Fixed => "CHANGE_KIND_FIXED",
+            Self::Strengthened => "CHANGE_KIND_STRENGTHENED",
+        }
+    }
+    /// Creates an enum from field names used in the ProtoBuf definition.
+    pub fn from_str_name(value: &str) -> ::core::option::Option<Self> {
+        match value {
+            "CHANGE_KIND_UNSPECIFIED" => Some(Self::Unspecified),
+            "CHANGE_KIND_REGRESSED" => Some(Self::Regressed),
+            "CHANGE_KIND_WEAKENED" => Some(Self::Weakened),
+            "CHANGE_KIND_FIXED" => Some(Self::Fixed),
+            "CHANGE_KIND_STRENGTHENED" => Some(Self::Strengthened),
+            _ => None,
+        }
+    }
+}
 /// Generated client implementations.
 pub mod runs_client {
     #![allow(
@@ -2944,7 +3302,9 @@ pub mod runs_client {
     use tonic::codegen::*;
     use tonic::codegen::http::Uri;
     /// Runs plans on a fleet. Every call needs a client certificate with the role `operator`, and fails
-    /// with PERMISSION_DENIED without one. An id that names no run gives NOT_FOUND.
+    /// with PERMISSION_DENIED without one. An id that names no run gives NOT_FOUND. Except in `Submit`,
+    /// four or more characters of an id's beginning or end may stand for it. If several runs match,
+    /// INVALID_ARGUMENT names them.
     #[derive(Debug, Clone)]
     pub struct RunsClient<T> {
         inner: tonic::client::Grpc<T>,
@@ -3205,6 +3565,85 @@ pub mod runs_client {
             req.extensions_mut().insert(GrpcMethod::new("refute.v1.Runs", "ListAgents"));
             self.inner.unary(req, path, codec).await
         }
+        /// Lists the runs that match a filter, with their progress and the faults in force, and the hold.
+        pub async fn find_runs(
+            &mut self,
+            request: impl tonic::IntoRequest<super::FindRunsRequest>,
+        ) -> std::result::Result<tonic::Response<super::RunListing>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static("/refute.v1.Runs/FindRuns");
+            let mut req = request.into_request();
+            req.extensions_mut().insert(GrpcMethod::new("refute.v1.Runs", "FindRuns"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Holds the queue, and cancels every run that is queued or running. It returns once every fault
+        /// is healed, or else says which are not. The runs then still stop their nodes and write reports.
+        pub async fn cancel_all(
+            &mut self,
+            request: impl tonic::IntoRequest<super::Nothing>,
+        ) -> std::result::Result<tonic::Response<super::Cancellation>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static("/refute.v1.Runs/CancelAll");
+            let mut req = request.into_request();
+            req.extensions_mut().insert(GrpcMethod::new("refute.v1.Runs", "CancelAll"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Ends the hold, so that queued runs start.
+        pub async fn release(
+            &mut self,
+            request: impl tonic::IntoRequest<super::Nothing>,
+        ) -> std::result::Result<tonic::Response<super::Released>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static("/refute.v1.Runs/Release");
+            let mut req = request.into_request();
+            req.extensions_mut().insert(GrpcMethod::new("refute.v1.Runs", "Release"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Gives each scenario's verdicts over time.
+        pub async fn list_trends(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListTrendsRequest>,
+        ) -> std::result::Result<tonic::Response<super::TrendList>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = tonic_prost::ProstCodec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/refute.v1.Runs/ListTrends",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut().insert(GrpcMethod::new("refute.v1.Runs", "ListTrends"));
+            self.inner.unary(req, path, codec).await
+        }
     }
 }
 /// Generated server implementations.
@@ -3279,9 +3718,32 @@ pub mod runs_server {
             &self,
             request: tonic::Request<super::Nothing>,
         ) -> std::result::Result<tonic::Response<super::AgentList>, tonic::Status>;
+        /// Lists the runs that match a filter, with their progress and the faults in force, and the hold.
+        async fn find_runs(
+            &self,
+            request: tonic::Request<super::FindRunsRequest>,
+        ) -> std::result::Result<tonic::Response<super::RunListing>, tonic::Status>;
+        /// Holds the queue, and cancels every run that is queued or running. It returns once every fault
+        /// is healed, or else says which are not. The runs then still stop their nodes and write reports.
+        async fn cancel_all(
+            &self,
+            request: tonic::Request<super::Nothing>,
+        ) -> std::result::Result<tonic::Response<super::Cancellation>, tonic::Status>;
+        /// Ends the hold, so that queued runs start.
+        async fn release(
+            &self,
+            request: tonic::Request<super::Nothing>,
+        ) -> std::result::Result<tonic::Response<super::Released>, tonic::Status>;
+        /// Gives each scenario's verdicts over time.
+        async fn list_trends(
+            &self,
+            request: tonic::Request<super::ListTrendsRequest>,
+        ) -> std::result::Result<tonic::Response<super::TrendList>, tonic::Status>;
     }
     /// Runs plans on a fleet. Every call needs a client certificate with the role `operator`, and fails
-    /// with PERMISSION_DENIED without one. An id that names no run gives NOT_FOUND.
+    /// with PERMISSION_DENIED without one. An id that names no run gives NOT_FOUND. Except in `Submit`,
+    /// four or more characters of an id's beginning or end may stand for it. If several runs match,
+    /// INVALID_ARGUMENT names them.
     #[derive(Debug)]
     pub struct RunsServer<T> {
         inner: Arc<T>,
@@ -3736,6 +4198,178 @@ pub mod runs_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = ListAgentsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/refute.v1.Runs/FindRuns" => {
+                    #[allow(non_camel_case_types)]
+                    struct FindRunsSvc<T: Runs>(pub Arc<T>);
+                    impl<T: Runs> tonic::server::UnaryService<super::FindRunsRequest>
+                    for FindRunsSvc<T> {
+                        type Response = super::RunListing;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::FindRunsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Runs>::find_runs(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = FindRunsSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/refute.v1.Runs/CancelAll" => {
+                    #[allow(non_camel_case_types)]
+                    struct CancelAllSvc<T: Runs>(pub Arc<T>);
+                    impl<T: Runs> tonic::server::UnaryService<super::Nothing>
+                    for CancelAllSvc<T> {
+                        type Response = super::Cancellation;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::Nothing>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Runs>::cancel_all(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = CancelAllSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/refute.v1.Runs/Release" => {
+                    #[allow(non_camel_case_types)]
+                    struct ReleaseSvc<T: Runs>(pub Arc<T>);
+                    impl<T: Runs> tonic::server::UnaryService<super::Nothing>
+                    for ReleaseSvc<T> {
+                        type Response = super::Released;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::Nothing>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Runs>::release(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ReleaseSvc(inner);
+                        let codec = tonic_prost::ProstCodec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/refute.v1.Runs/ListTrends" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListTrendsSvc<T: Runs>(pub Arc<T>);
+                    impl<T: Runs> tonic::server::UnaryService<super::ListTrendsRequest>
+                    for ListTrendsSvc<T> {
+                        type Response = super::TrendList;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListTrendsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Runs>::list_trends(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListTrendsSvc(inner);
                         let codec = tonic_prost::ProstCodec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

@@ -1,34 +1,25 @@
-//! The queue and the list of runs, in SQLite.
+//! The queue, the list of runs and the history of verdicts, in SQLite.
+
+mod endings;
+mod listing;
+mod schema;
+mod verdicts;
+mod webhook_calls;
 
 use std::path::Path;
 use std::sync::Mutex;
 
-use refute_proto::{RunState, RunSummary};
+use refute_plan::Vars;
+use refute_proto::{Hold, MAX_LISTED_RUNS, RunKind, RunState, RunSummary};
+use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Row, params};
+use serde::de::DeserializeOwned;
+use serde_json::json;
 
 use crate::lock;
-
-/// Each takes the schema from the version before it. `user_version` counts those applied.
-const MIGRATIONS: &[&str] = &["CREATE TABLE runs (
-        position INTEGER PRIMARY KEY,
-        id TEXT NOT NULL UNIQUE,
-        name TEXT,
-        soak INTEGER NOT NULL,
-        operator TEXT NOT NULL,
-        state TEXT NOT NULL,
-        verdict TEXT,
-        reason TEXT,
-        submitted_at TEXT NOT NULL,
-        ended_at TEXT,
-        agents TEXT NOT NULL,
-        cancelled INTEGER NOT NULL DEFAULT 0,
-        plan BLOB,
-        settings BLOB,
-        unstored TEXT
-    ) STRICT"];
-
-/// As many as fit in one message, even with hundreds of agents each.
-const MAX_LISTED: u32 = 1000;
+use schema::MIGRATIONS;
+pub use verdicts::Changed;
+pub use webhook_calls::WebhookCall;
 
 /// What lets a run go on after a restart.
 pub enum Kept {
@@ -88,14 +79,33 @@ impl Index {
         done.map_err(IndexError::Failed)
     }
 
-    pub fn add(&self, run: &RunSummary, kept: &Kept) -> Result<(), IndexError> {
+    /// Makes all of its changes, or none.
+    fn atomically<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, IndexError> {
+        self.with(|db| {
+            let change = db.unchecked_transaction()?;
+            let done = work(&change)?;
+            change.commit().map(|()| done)
+        })
+    }
+
+    pub fn add(
+        &self,
+        run: &RunSummary,
+        kept: &Kept,
+        kind: RunKind,
+        overrides: &Vars,
+    ) -> Result<(), IndexError> {
         let (plan, settings, unstored) = match kept {
             Kept::Order { plan, settings } => (Some(plan), Some(settings), None),
             Kept::Lacking(what) => (None, None, Some(what)),
         };
         let sql = "INSERT INTO runs
-            (id, name, soak, operator, state, submitted_at, agents, plan, settings, unstored)
-            VALUES (?, ?, ?, ?, ?, ?, '[]', ?, ?, ?)";
+            (id, name, soak, operator, state, submitted_at, agents, plan, settings, unstored,
+                kind, overrides)
+            VALUES (?, ?, ?, ?, ?, ?, '[]', ?, ?, ?, ?, ?)";
         let values = params![
             run.id,
             run.name,
@@ -105,28 +115,43 @@ impl Index {
             run.submitted_at,
             plan,
             settings,
-            unstored
+            unstored,
+            kind.name(),
+            json!(overrides).to_string()
         ];
         self.with(|db| db.execute(sql, values)).map(drop)
     }
 
-    /// The plan of a run that has ended is in its run directory, and is dropped here.
     pub fn update(&self, run: &RunSummary, cancelled: bool) -> Result<(), IndexError> {
-        let sql = "UPDATE runs SET
-            state = ?1, verdict = ?2, reason = ?3, ended_at = ?4, agents = ?5, cancelled = ?6,
-            plan = iif(?4 IS NULL, plan, NULL), settings = iif(?4 IS NULL, settings, NULL)
-            WHERE id = ?7";
-        let agents = serde_json::json!(run.agents).to_string();
-        let values = params![
-            run.state.name(),
-            run.verdict,
-            run.reason,
-            run.ended_at,
-            agents,
-            cancelled,
-            run.id
-        ];
-        self.with(|db| db.execute(sql, values)).map(drop)
+        self.with(|db| update(db, run, cancelled))
+    }
+
+    pub fn hold(&self) -> Result<Option<Hold>, IndexError> {
+        let hold = |row: &Row<'_>| {
+            Ok(Hold {
+                operator: row.get("operator")?,
+                since: row.get("since")?,
+            })
+        };
+        self.with(|db| db.query_row("SELECT * FROM hold", [], hold).optional())
+    }
+
+    /// Stores the hold together with the runs that it cancels, and their reasons.
+    pub fn set_hold(&self, hold: &Hold, cancelled: &[RunSummary]) -> Result<(), IndexError> {
+        let sql = "UPDATE runs SET cancelled = 1, reason = ? WHERE id = ? AND ended_at IS NULL";
+        self.atomically(|db| {
+            db.execute("DELETE FROM hold", [])?;
+            db.execute(
+                "INSERT INTO hold VALUES (?, ?)",
+                [&hold.operator, &hold.since],
+            )?;
+            let mut runs = cancelled.iter();
+            runs.try_for_each(|run| db.execute(sql, params![run.reason, run.id]).map(drop))
+        })
+    }
+
+    pub fn clear_hold(&self) -> Result<(), IndexError> {
+        self.with(|db| db.execute("DELETE FROM hold", [])).map(drop)
     }
 
     pub fn find(&self, id: &str) -> Result<Option<RunSummary>, IndexError> {
@@ -137,7 +162,11 @@ impl Index {
     pub fn newest(&self) -> Result<Vec<RunSummary>, IndexError> {
         let sql = "SELECT * FROM (SELECT * FROM runs ORDER BY position DESC LIMIT ?)
             ORDER BY position";
-        self.with(|db| db.prepare(sql)?.query_map([MAX_LISTED], summary)?.collect())
+        self.with(|db| {
+            db.prepare(sql)?
+                .query_map([MAX_LISTED_RUNS], summary)?
+                .collect()
+        })
     }
 
     pub fn unended(&self) -> Result<Vec<Unended>, IndexError> {
@@ -157,6 +186,43 @@ impl Index {
         };
         self.with(|db| db.prepare(sql)?.query_map([], unended)?.collect())
     }
+}
+
+/// The plan of a run that has ended is in its run directory, and is dropped here.
+fn update(db: &Connection, run: &RunSummary, cancelled: bool) -> rusqlite::Result<()> {
+    let sql = "UPDATE runs SET
+        state = ?1, verdict = ?2, reason = ?3, ended_at = ?4, agents = ?5, cancelled = ?6,
+        plan = iif(?4 IS NULL, plan, NULL), settings = iif(?4 IS NULL, settings, NULL)
+        WHERE id = ?7";
+    let values = params![
+        run.state.name(),
+        run.verdict,
+        run.reason,
+        run.ended_at,
+        json!(run.agents).to_string(),
+        cancelled,
+        run.id
+    ];
+    db.execute(sql, values).map(drop)
+}
+
+fn unreadable(cause: serde_json::Error) -> rusqlite::Error {
+    rusqlite::Error::FromSqlConversionFailure(0, Type::Text, cause.into())
+}
+
+/// Reads a column that holds JSON.
+fn json_in<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> rusqlite::Result<T> {
+    let json: Option<String> = row.get(column)?;
+    serde_json::from_str(json.as_deref().unwrap_or("null")).map_err(unreadable)
+}
+
+/// Reads a column that holds the name of an enum's variant.
+fn name_in<T: DeserializeOwned>(row: &Row<'_>, column: &str) -> rusqlite::Result<T> {
+    serde_json::from_value(json!(row.get::<_, Option<String>>(column)?)).map_err(unreadable)
+}
+
+fn count_in(row: &Row<'_>, column: &str) -> rusqlite::Result<u64> {
+    row.get(column).map(i64::unsigned_abs)
 }
 
 fn summary(row: &Row<'_>) -> rusqlite::Result<RunSummary> {
