@@ -1,5 +1,6 @@
 //! Black-box tests, through the binary. They are one target so that they link once.
 
+mod abort_if;
 mod architecture;
 mod attach;
 mod check;

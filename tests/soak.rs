@@ -169,3 +169,103 @@ fn a_plan_with_no_fault_is_refused() {
     assert_eq!(ended.exited(2).json()["error"]["code"], "nothing-to-soak");
     assert!(!sandbox.path("out").exists());
 }
+
+#[test]
+fn an_interrupted_soak_is_resumed_and_accepted_with_its_gap_as_a_caveat() {
+    if !require_programs(&["python3"]) {
+        return;
+    }
+    let fault = flag_and("echo >> {{ plan.dir }}/injected");
+    let sandbox = toy::sandbox(&plan("safety", &[scenario(json!({"faults": [fault]}))]));
+    let soak = |length| {
+        [
+            "soak",
+            "plan.yaml",
+            "--out=out",
+            "--json",
+            "--resume",
+            length,
+        ]
+    };
+    let mut command = sandbox.command(&soak("--for=6s"));
+    let running = command.stdout(Stdio::piped()).stderr(Stdio::null());
+    let running = toy::Running(Some(running.spawn().unwrap()));
+    wait_until("the second round has its fault", || {
+        std::fs::read(sandbox.path("injected")).is_ok_and(|lines| lines.len() >= 2)
+    });
+    running.signal(nix::sys::signal::SIGINT).exited(130);
+    let refused = sandbox.refute(&soak("--for=7s")).exited(2);
+    assert!(refused.stdout.contains("another --for"), "{refused:?}");
+
+    let result = judged(&sandbox.refute(&soak("--for=6s")), "ACCEPTED 00000 0");
+    assert!(result["soak"]["caveats"].to_string().contains("that gap"));
+    assert!(trials(&result).all(|round| round["whole"] == true));
+    assert_eq!(result["soak"]["landed"], result["soak"]["rounds"]);
+    let again = sandbox.refute(&soak("--for=6s")).exited(0).json();
+    assert_eq!(again["soak"], result["soak"]);
+}
+
+/// Leaves `out` as a kill does that comes between the first trial's record and the ledger.
+fn forget_all_but_the_first_record(sandbox: &Sandbox, ledger: &str) -> String {
+    let mut run: Value = serde_json::from_str(&sandbox.read("out/run.json")).unwrap();
+    (run["trials"], run["ended_at"]) = (json!(0), Value::Null);
+    sandbox.write("out/run.json", run.to_string());
+    std::fs::remove_file(sandbox.path(&format!("out/{ledger}"))).unwrap();
+    let folders = std::fs::read_dir(sandbox.path("out/artifacts")).unwrap();
+    let mut names =
+        Vec::from_iter(folders.map(|it| it.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    for later in &names[1..] {
+        std::fs::remove_dir_all(sandbox.path(&format!("out/artifacts/{later}"))).unwrap();
+    }
+    format!("out/artifacts/{}/trial.json", names[0])
+}
+
+#[test]
+fn a_break_that_was_recorded_just_before_a_kill_is_counted_once() {
+    if !require_programs(&["python3"]) {
+        return;
+    }
+    let plan = plan("safety", &[scenario(json!({"faults": [flag("lossy")]}))]);
+    let (sandbox, _) = toy::refute("soak", &plan, &["--for=1ms"]);
+    let first = forget_all_but_the_first_record(&sandbox, "soak.json");
+    let recorded = sandbox.read(&first);
+    let resume = [
+        "soak",
+        "plan.yaml",
+        "--for=1ms",
+        "--out=out",
+        "--json",
+        "--resume",
+    ];
+    let result = judged(&sandbox.refute(&resume), "NOT-ACCEPTED 10000 1");
+    assert_eq!(sandbox.read(&first), recorded);
+    assert_eq!(result["soak"]["rounds"], 2);
+}
+
+#[test]
+fn a_trial_of_a_search_that_was_recorded_just_before_a_kill_is_counted_once() {
+    if !require_programs(&["python3"]) {
+        return;
+    }
+    let plan = plan("safety", &[scenario(json!({}))]);
+    let (sandbox, _) = toy::refute("explore", &plan, &["--for=1ms"]);
+    let first = forget_all_but_the_first_record(&sandbox, "exploration.json");
+    let recorded = sandbox.read(&first);
+    let resume = [
+        "explore",
+        "plan.yaml",
+        "--for=1ms",
+        "--out=out",
+        "--json",
+        "--resume",
+    ];
+    let result = sandbox.refute(&resume).json();
+    assert_eq!(sandbox.read(&first), recorded);
+    assert_eq!(trials(&result).filter(|it| it["number"] == 1).count(), 1);
+    assert!(
+        result["exploration"]["limits"]
+            .to_string()
+            .contains("1 gap")
+    );
+}

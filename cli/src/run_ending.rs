@@ -22,7 +22,7 @@ pub fn here(dir: &Path) -> Origin {
 pub fn conclude(output: &Output, result: &RunResult, origin: &Origin, interrupted: bool) -> Exit {
     let exit = match (&result.soak, result.verdict) {
         _ if result.refute_failed() => Exit::RefuteFailed,
-        _ if interrupted => Exit::Interrupted,
+        _ if interrupted && result.aborted.is_none() => Exit::Interrupted,
         (Some(soak), _) if soak.verdict == SoakVerdict::Accepted => Exit::Pass,
         (Some(soak), _) if soak.classes.blame_the_product() => Exit::Violation,
         (None, RunVerdict::Done) => Exit::Pass,

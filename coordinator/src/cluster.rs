@@ -49,6 +49,18 @@ pub trait Cluster: Send + Sync {
 pub trait Site: Send + Sync {
     fn agents(&self) -> Vec<Arc<AgentLink>>;
 
+    /// The agents that `select` asks, which may be more than the trial holds.
+    #[doc(hidden)]
+    fn agents_to_ask(&self) -> Vec<Arc<AgentLink>> {
+        self.agents()
+    }
+
+    /// Makes sure that no other run has the agents on which the trial's nodes turned out to be.
+    #[doc(hidden)]
+    async fn reserve(&self, _agents: &[Arc<AgentLink>]) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Whether the agents see the operator's files, so that none has to be shipped.
     fn shares_files(&self) -> bool;
 

@@ -12,7 +12,9 @@ pub fn operator_commands(spec: &TrialSpec) -> Vec<String> {
         .groups
         .iter()
         .all(|g| g.nodes.is_empty() && g.select.is_none());
+    let abort_if = spec.scenario.abort_command();
     let movable = [
+        (&abort_if, Place::Node),
         (&system.init, Place::Operator),
         (&spec.scenario.command, Place::Node),
     ];

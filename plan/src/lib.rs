@@ -1,5 +1,6 @@
 //! The plan as typed data, its schema and lint, and trials expanded from a seed.
 
+mod abort;
 mod argument;
 mod chance;
 mod compat;
@@ -32,6 +33,7 @@ mod templates;
 mod trial;
 mod trigger;
 
+pub use abort::{AbortIf, AbortProbe};
 pub use argument::*;
 pub use compat::*;
 pub use diagnostics::{Diagnostic, Diagnostics, Severity};

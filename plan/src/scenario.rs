@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::shorthand::{Mix, Replay, Shorthand, Tenants, absent};
-use crate::{Cell, Explore, Fault, Rate, Step, System, Vars};
+use crate::{AbortIf, Cell, Explore, Fault, Rate, Step, System, Vars};
 
 /// One attempt to falsify one claim.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -42,6 +42,9 @@ pub struct Scenario {
     /// What is done to the system during the load.
     #[serde(default, skip_serializing_if = "absent")]
     pub faults: Vec<Fault>,
+    /// A probe that heals everything and stops the run when something that matters is suffering.
+    #[serde(default, skip_serializing_if = "absent")]
+    pub abort_if: Option<AbortIf>,
     /// Why faults of several types belong in one scenario.
     #[serde(default, skip_serializing_if = "absent")]
     pub combination: Option<String>,
@@ -89,6 +92,11 @@ impl Scenario {
     /// `custom` has no checker that could run without options.
     fn built_in_model(&self) -> Option<Model> {
         self.model.filter(|model| *model != Model::Custom)
+    }
+
+    #[doc(hidden)]
+    pub fn abort_command(&self) -> Option<Step> {
+        self.abort_if.as_ref()?.probe().command()
     }
 
     /// The options of each use of one checker.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
+use refute_history::units::Period;
 use refute_plan::{Plan, Vars};
 use refute_verdict::{ExplorationSettings, JudgedTrial, RunRecord, RunResult, explored_scenarios};
 
@@ -152,7 +153,6 @@ impl Strategy for Explore<'_> {
             }
         };
         self.last_number += 1;
-        self.state.last_number = self.last_number;
         self.running.insert(self.last_number, attempt);
         Some(choice)
     }
@@ -181,11 +181,18 @@ impl Strategy for Explore<'_> {
         self.kept.sort_by_key(|it| it.result().number);
     }
 
+    fn observe_gap(&mut self, gap: Period) {
+        self.state.ledger.note_gap(gap);
+    }
+
     fn result(&self, run: &RunRecord) -> RunResult {
         self.state.judge(self.plan, run, &self.kept)
     }
 
     fn ledger(&self) -> Option<Ledger> {
-        Some(Ledger::Exploration(Box::new(self.state.clone())))
+        let mut state = Box::new(self.state.clone());
+        (state.last_number, state.running) =
+            (self.last_number, self.running.keys().copied().collect());
+        Some(Ledger::Exploration(state))
     }
 }

@@ -1,5 +1,6 @@
 //! The strategy of `refute soak`: round after round on one system, for as long as it can go on.
 
+use refute_history::units::Period;
 use refute_plan::{Plan, Purpose, Vars};
 use refute_verdict::{JudgedTrial, RunRecord, RunResult, SoakLedger, judge_soak, soak_scenarios};
 
@@ -13,18 +14,33 @@ pub struct Soak<'a> {
     ledger: SoakLedger,
     /// The rounds that the ledger keeps, the last round last.
     kept: Vec<JudgedTrial>,
+    /// How long earlier processes had soaked.
+    earlier_ms: u64,
     /// A system takes one round at a time.
     waiting: bool,
 }
 
 impl<'a> Soak<'a> {
     pub fn new(plan: &'a Plan, run: RunRecord, overrides: &'a Vars) -> Soak<'a> {
+        Soak::resumed(plan, run, overrides, SoakLedger::new(), Vec::new())
+    }
+
+    /// `ledger` and `kept` are what an earlier process stored.
+    #[doc(hidden)]
+    pub fn resumed(
+        plan: &'a Plan,
+        run: RunRecord,
+        overrides: &'a Vars,
+        ledger: SoakLedger,
+        kept: Vec<JudgedTrial>,
+    ) -> Soak<'a> {
         Soak {
             plan,
             run,
             overrides,
-            ledger: SoakLedger::new(),
-            kept: Vec::new(),
+            earlier_ms: ledger.elapsed_ms(),
+            ledger,
+            kept,
             waiting: false,
         }
     }
@@ -52,9 +68,14 @@ impl Strategy for Soak<'_> {
         })
     }
 
-    fn observe(&mut self, Observation { trial, usage, .. }: Observation) {
+    fn observe(&mut self, observation: Observation) {
+        let (trial, mut usage) = (observation.trial, observation.usage);
         self.waiting = false;
-        self.ledger.add(&trial, usage);
+        usage.elapsed_ms += self.earlier_ms;
+        match observation.interrupted && !trial.is_violated() {
+            true => self.ledger.set_aside(&trial),
+            false => self.ledger.add(&trial, usage),
+        }
         self.kept.push(trial);
         let numbers = self.ledger.kept();
         self.kept
@@ -65,6 +86,10 @@ impl Strategy for Soak<'_> {
         self.ledger.add_stop(&last);
         self.kept.pop();
         self.kept.push(last);
+    }
+
+    fn observe_gap(&mut self, gap: Period) {
+        self.ledger.resume(gap);
     }
 
     fn result(&self, run: &RunRecord) -> RunResult {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use refute_history::units::Period;
 use refute_plan::{Plan, TrialSpec};
 use refute_verdict::{JudgedTrial, RunRecord, RunResult, SoakLedger, Usage, judge_soak};
 
@@ -21,6 +22,9 @@ pub trait Strategy {
 
     /// Takes in the last trial of a [`SharedSystem`] again, with what stopping the system showed.
     fn observe_stop(&mut self, _last: JudgedTrial) {}
+
+    /// Takes in that the run was cut short, and goes on after `gap`.
+    fn observe_gap(&mut self, _gap: Period) {}
 
     /// The run, judged on all that has been observed.
     fn result(&self, run: &RunRecord) -> RunResult;
@@ -45,6 +49,15 @@ impl Ledger {
         match self {
             Ledger::Soak(ledger) => ledger.kept(),
             Ledger::Exploration(exploration) => exploration.ledger.kept(),
+        }
+    }
+
+    /// Whether the trial of that number, if it ran at all, is yet to be counted.
+    #[doc(hidden)]
+    pub fn awaits(&self, number: u64) -> bool {
+        match self {
+            Ledger::Soak(ledger) => number > ledger.rounds(),
+            Ledger::Exploration(it) => number > it.last_number || it.running.contains(&number),
         }
     }
 

@@ -1,6 +1,7 @@
 //! A fleet: a coordinator and agents that are started one by one, and talk over TCP.
 
 mod etcd;
+mod holding;
 mod hosts;
 mod mcp;
 mod network;

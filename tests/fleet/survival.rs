@@ -223,29 +223,63 @@ fn a_coordinator_that_is_killed_keeps_finished_trials_and_runs_the_cut_one_again
     fleet.await_clean_hosts();
 }
 
+impl Fleet {
+    /// Kills the coordinator during a fault, once `counted` of the run's ledger is above zero.
+    /// Returns that count, and the result of the run after a restart.
+    fn kill_and_finish(&mut self, work: &[&str], ledger: &str, counted: &str) -> (u64, Value) {
+        let id = self
+            .refute(&[work, &["--detach"]].concat())
+            .exited(0)
+            .stdout;
+        let path = self
+            .sandbox
+            .path(&format!("data/runs/{}/{ledger}", id.trim()));
+        let count = || {
+            let ledger: Value = serde_json::from_slice(&std::fs::read(&path).ok()?).ok()?;
+            ledger.pointer(counted)?.as_u64()
+        };
+        wait_until("a trial is counted", || count() > Some(0));
+        self.await_partition(true);
+        self.kill("coordinator");
+        let before = count().unwrap();
+        self.serve();
+        let result = self
+            .refute(&["watch", id.trim(), "--json"])
+            .exited(0)
+            .json();
+        self.await_clean_hosts();
+        (before, result)
+    }
+
+    /// How often the agent `b` was asked for that.
+    fn asked_of_b(&self, what: &str) -> u64 {
+        let lines = self.audit("state/b").into_iter();
+        let is_it = |line: &Value| line["asked"] == what && line["refused"].is_null();
+        lines.filter(is_it).count() as u64
+    }
+}
+
 #[test]
-fn a_soak_runs_on_a_fleet_and_says_so_when_a_restart_ends_it() {
+fn a_soak_outlives_its_coordinator_and_counts_each_round_once() {
     let Some(mut fleet) = direct_fleet() else {
         return;
     };
     fleet.sandbox.write("plan.yaml", plan(1, 1));
-    let soak = ["soak", "plan.yaml", "--for", "3s", "--out", "out", "--json"];
-    let result = fleet.refute(&soak).exited(0).json();
-    assert_eq!(result["soak"]["verdict"], "ACCEPTED");
-    fleet.sandbox.refute(&["report", "out"]).exited(0);
-
-    let queued = fleet.refute(&["soak", "plan.yaml", "--for", "1h", "--detach", "--json"]);
-    let queued = queued.exited(0).json();
-    fleet.await_partition(true);
-    fleet.stop("coordinator");
-    fleet.await_clean_hosts();
-    fleet.serve();
-    let id = queued["run_id"].as_str().unwrap();
+    let work = ["soak", "plan.yaml", "--for", "10s"];
+    let (before, result) = fleet.kill_and_finish(&work, "soak.json", "/rounds");
+    let soak = &result["soak"];
+    assert_eq!(soak["verdict"], "ACCEPTED");
     assert_has(
-        &fleet.refute(&["watch", id]).exited(4).stderr,
-        "the coordinator restarted",
+        &soak["caveats"].to_string(),
+        &format!("cut short after {before} round"),
     );
-    fleet.refute(&["fetch", id]).exited(0);
+    // Each round has one fault, and so had the one that the kill cut short.
+    assert_eq!(soak["rounds"], fleet.asked_of_b("fault") - 1);
+    assert_eq!(soak["landed"], soak["rounds"]);
+    assert!(soak["rounds"].as_u64() > Some(before) && soak["elapsed_ms"].as_u64() >= Some(10_000));
+    let id = result["run_id"].as_str().unwrap();
+    fleet.refute(&["fetch", id, "--out", "out"]).exited(0);
+    fleet.sandbox.refute(&["report", "out"]).exited(0);
 }
 
 #[test]
@@ -255,15 +289,38 @@ fn a_search_keeps_to_the_agents_policy_and_outlives_its_coordinator() {
     };
     let plan = plan(1, 1) + "    explore: { faults: [kill, partition], max_duration: 4s }\n";
     fleet.sandbox.write("plan.yaml", plan);
-    let queued = fleet.refute(&["explore", "plan.yaml", "--for", "15s", "--detach", "--json"]);
-    let queued = queued.exited(0).json();
-    fleet.await_partition(true);
-    fleet.stop("coordinator");
-    fleet.serve();
-    let id = queued["run_id"].as_str().unwrap();
-    let result = fleet.refute(&["watch", id, "--json"]).exited(0).json();
+    let work = ["explore", "plan.yaml", "--for", "15s"];
+    let (before, result) =
+        fleet.kill_and_finish(&work, "exploration.json", "/ledger/scenarios/s/trials");
     let searched = &result["exploration"];
     assert_has(&searched["limits"].to_string(), "`kill` was not used");
+    assert_has(
+        &searched["limits"].to_string(),
+        &format!("after {before} trial"),
+    );
     assert!(searched["injections"]["partition"]["achieved"].as_u64() > Some(0));
-    fleet.await_clean_hosts();
+    let trials = searched["trials"].as_u64().unwrap();
+    assert!(
+        before < trials && trials < fleet.asked_of_b("open"),
+        "{searched}"
+    );
+}
+
+#[test]
+fn abort_if_cancels_a_detached_soak_and_heals_its_fault() {
+    let Some(fleet) = direct_fleet() else { return };
+    let alarm = fleet.sandbox.path("alarm");
+    let plan = format!("{}    abort_if: test -e {}\n", plan(90, 1), alarm.display());
+    fleet.sandbox.write("plan.yaml", plan);
+    let queued = fleet.refute(&["soak", "plan.yaml", "--for", "1h", "--detach"]);
+    let id = queued.exited(0).stdout.trim().to_owned();
+    fleet.await_partition(true);
+    fleet.sandbox.write("alarm", "");
+    fleet.refute(&["watch", &id]).exited(3);
+    assert!(fleet.network.host("b").reaches(fleet.network.host("a")));
+    let run = fleet.summary(&id);
+    assert_eq!(run["state"], "cancelled");
+    assert_has(&run["reason"].to_string(), "`abort_if` stopped the run");
+    let probes = fleet.audit("state/a").into_iter();
+    assert_eq!(probes.filter(|line| line["asked"] == "run").count(), 1);
 }

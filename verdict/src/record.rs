@@ -89,6 +89,9 @@ pub struct TrialObservations {
     pub service_points: Vec<refute_plan::ServicePoint>,
     /// Why the trial is not whole, the first cause first. Empty if it is.
     pub problems: Vec<Problem>,
+    /// The scenario's `abort_if` stopped the run, and the first problem says why.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub aborted: bool,
     pub phases: Vec<Phase>,
     /// One for each node, if the trial got as far as settling.
     pub recoveries: Vec<Recovery>,

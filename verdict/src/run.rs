@@ -72,6 +72,7 @@ pub(crate) fn assemble(
         started_at: run.started_at.clone(),
         ended_at: run.ended_at.clone(),
         interrupted: run.interrupted,
+        aborted: run.aborted.clone(),
         failures: distinct(internal.map(|problem| &problem.message).chain(&run.failure)),
         residue: distinct(all.iter().flat_map(|trial| &trial.residue)),
         selection: run.selection.clone(),
@@ -129,6 +130,9 @@ fn run_verdict(
     };
     if let Some(reason) = telling(Standing::Failure, how) {
         return (RunVerdict::Fail, reason);
+    }
+    if let Some(cause) = &run.aborted {
+        return (RunVerdict::Inconclusive, cause.clone());
     }
     // A shard may be dealt nothing, when there are more shards than trials.
     let all_left_out =

@@ -20,6 +20,9 @@ pub struct RunRecord {
     /// Absent while the run goes on, and for good if it was killed.
     pub ended_at: Option<String>,
     pub interrupted: bool,
+    /// Why a scenario's `abort_if` interrupted the run, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aborted: Option<String>,
     /// The trials on record when this was last written, so that a missing one is noticed.
     pub trials: u64,
     /// The numbers below `trials` that have no record. Trials that run side by side end in any

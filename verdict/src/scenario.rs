@@ -80,6 +80,7 @@ fn pass(tier: Tier, proofs: &[&Pass]) -> Verdict {
 pub(crate) fn why_unfinished(run: &RunRecord) -> String {
     match (&run.failure, run.interrupted, &run.ended_at) {
         (Some(failure), _, _) => format!("Refute failed: {failure}"),
+        (None, true, _) if run.aborted.is_some() => "`abort_if` stopped the run".to_owned(),
         (None, true, _) => "the run was interrupted".to_owned(),
         (None, false, None) => "the run has not ended, or was killed".to_owned(),
         (None, false, Some(_)) => "the run ended first".to_owned(),

@@ -22,6 +22,10 @@ pub struct Arguments {
     #[arg(long = "for", value_name = "TIME")]
     length: Period,
 
+    /// Go on with the soak in --out, if there is one, until it has had its time
+    #[arg(long, requires = "out", conflicts_with = "coordinator")]
+    resume: bool,
+
     #[command(flatten)]
     fleet: FleetArguments,
 }
@@ -36,7 +40,11 @@ impl Arguments {
         let (plan_dir, out) = (request.plan_dir.clone(), request.out.clone());
         let (result, interrupted) = local::execute(&plan_dir, output, async |executor| {
             let (progress, cancel) = (executor.progress.clone(), executor.cancel.clone());
-            Ok(campaign::soak(request, self.length, executor, progress, cancel).await?)
+            let length = self.length;
+            Ok(match self.resume {
+                true => campaign::resume_soak(request, length, executor, progress, cancel).await?,
+                false => campaign::soak(request, length, executor, progress, cancel).await?,
+            })
         })?;
         Ok(conclude_live(output, &result, &here(&out), interrupted))
     }

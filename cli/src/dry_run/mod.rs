@@ -334,6 +334,8 @@ fn commands(spec: &TrialSpec, members: &[Member], request: &RunRequest) -> Vec<C
     }
     commands.extend(step("init", &spec.system.init, None));
     commands.extend(step("command", &spec.scenario.command, members.first()));
+    let abort_if = spec.scenario.abort_command();
+    commands.extend(step("abort_if", &abort_if, members.first()));
     // A client's or a checker's command names more than is known yet, so it is shown as written.
     let workload = spec.scenario.workload.iter();
     let clients = workload.map(|workload| ("client", &workload.options));

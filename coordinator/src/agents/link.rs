@@ -46,8 +46,11 @@ struct State {
     next_call: u64,
     pending: BTreeMap<u64, (Call, oneshot::Sender<Reply>)>,
     sessions: HashMap<String, Inbox>,
-    /// The operator and the run that calls are for.
-    working_for: (String, String),
+}
+
+tokio::task_local! {
+    /// The operator and the run that a task's calls are for, as the agents' audit logs name them.
+    pub(crate) static CALLER: (String, String);
 }
 
 struct Connection {
@@ -244,11 +247,6 @@ impl AgentLink {
         self.session_opened.notify_waiters();
     }
 
-    /// For the agent's audit log.
-    pub(crate) fn work_for(&self, operator: &str, run: &str) {
-        lock(&self.state).working_for = (operator.to_owned(), run.to_owned());
-    }
-
     pub fn forget_session(&self, session: &str) {
         lock(&self.state).sessions.remove(session);
     }
@@ -263,7 +261,7 @@ impl AgentLink {
         let _pending = {
             let mut state = lock(&self.state);
             let mut call = Call::new(state.next_call, session, request);
-            (call.operator, call.run) = state.working_for.clone();
+            (call.operator, call.run) = CALLER.try_get().unwrap_or_default();
             state.next_call += 1;
             state.send(ToAgent::Call(call.clone()));
             let pending = Pending {

@@ -1,7 +1,5 @@
 //! Starts a search, or goes on with one.
 
-use std::sync::Arc;
-
 use refute_history::units::Period;
 use refute_plan::{Plan, Purpose};
 use refute_search::{Exploration, Explore, Ledger};
@@ -9,9 +7,10 @@ use refute_verdict::{ExplorationSettings, RunRecord, RunResult, explored_scenari
 use tokio_util::sync::CancellationToken;
 
 use super::recorder::Recorder;
+use super::resuming::{Backlog, Reopened, refusal};
 use super::trial_loop::{Refresh, run_trials};
-use super::{CampaignError, RunRequest, create, secrets, selected};
-use crate::run_directory::{RunDirectory, StoredTrial, sha256};
+use super::{CampaignError, RunRequest, create, selected};
+use crate::run_directory::RunDirectory;
 use crate::{Event, Executor, Progress};
 
 /// Searches for bugs. With `resume` it goes on with the search that `out` holds, if there is one.
@@ -38,7 +37,7 @@ pub async fn explore(
         let hint = "add a scenario with a `model` and a `workload`, for a claim such as safety or durability";
         return Err(CampaignError::unfit("no-scenario", cause.to_owned(), hint));
     }
-    let (mut recorder, state, stored) = match resume && RunDirectory::holds_a_run(&request.out) {
+    let (state, (mut recorder, backlog)) = match resume && RunDirectory::holds_a_run(&request.out) {
         true => reopen(&request, settings.clone(), progress, cancel)?,
         false => {
             let kind = RunRecord {
@@ -46,10 +45,10 @@ pub async fn explore(
                 ..RunRecord::default()
             };
             let recorder = create(&request, kind, progress, cancel).await?;
-            (recorder, Exploration::default(), Vec::new())
+            (Exploration::default(), (recorder, Backlog::default()))
         }
     };
-    let kept = recorder.judge_all(stored.clone()).await?;
+    let kept = recorder.judge_all(backlog.counted.clone()).await?;
     (recorder.progress)(Event::RunStarted {
         id: recorder.run.id.clone(),
         planned_trials: 0,
@@ -69,6 +68,7 @@ pub async fn explore(
         state,
         kept,
     );
+    let stored = backlog.tell(&recorder, &mut search).await?;
     let ended = run_trials(
         &mut recorder,
         &mut search,
@@ -85,64 +85,32 @@ fn reopen(
     mut settings: ExplorationSettings,
     progress: Progress,
     cancel: CancellationToken,
-) -> Result<(Recorder, Exploration, Vec<StoredTrial>), CampaignError> {
-    let directory = RunDirectory::open(&request.out)?;
-    directory.require_ours()?;
-    let stored = directory.load()?;
-    let mut run = stored.record;
-    let refusal = |what: &str| {
-        let cause = format!("{} holds {what}", request.out.display());
-        let hint =
-            "--resume takes the plan and the flags that began the search; nothing was changed";
-        CampaignError::unfit("cannot-resume", cause, hint)
-    };
-    let (Some(Ledger::Exploration(state)), Some(earlier)) = (stored.ledger, &run.exploration)
+) -> Result<(Exploration, (Recorder, Backlog)), CampaignError> {
+    let mut stored = Reopened::open(request)?;
+    let (Some(Ledger::Exploration(state)), Some(earlier)) =
+        (stored.ledger.clone(), &stored.run.exploration)
     else {
-        return Err(refusal("a run that is no search"));
+        return Err(refusal(request, "search", "a run that is no search"));
     };
-    let mut asked = RunRecord {
-        overrides: request.overrides.clone(),
-        ..RunRecord::default()
-    };
-    secrets::conceal_for(request, &mut asked);
-    let differences = [
-        ("a merge of shards", run.merged.is_some()),
-        (
-            "the search of another plan",
-            run.provenance.plan_sha256 != sha256(&request.source),
-        ),
-        (
-            "a search with another --scenario, --seed or --shard",
-            run.selection != request.selection,
-        ),
-        (
-            "a search with another --set",
-            run.overrides != asked.overrides,
-        ),
-        (
+    stored.require_same(request, "search")?;
+    if earlier.strategy != settings.strategy {
+        return Err(refusal(
+            request,
+            "search",
             "a search with another --strategy",
-            earlier.strategy != settings.strategy,
-        ),
-    ];
-    if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
-        return Err(refusal(what));
+        ));
     }
-    // The same command again finishes what it began. Any other gives the search that much more time.
-    let was_cut_short = run.ended_at.is_none() || run.interrupted || run.failure.is_some();
-    settings.resumed_at = match was_cut_short && earlier.length == settings.length {
+    // The same command again finishes what it began. Any other gives the search that much more
+    // time. A coordinator only ever finishes.
+    let finishes = stored.was_cut_short() || request.remote.is_some();
+    settings.resumed_at = match finishes && earlier.length == settings.length {
         true => earlier.resumed_at,
         false => Period::from_millis(state.ledger.elapsed_ms),
     };
-    (run.ended_at, run.interrupted, run.failure) = (None, false, None);
-    (run.exploration, run.trials) = (Some(settings), run.trials.max(state.last_number));
-    directory.write_record(&run)?;
-    directory.remove_all_but(&stored.trials)?;
-    let recorder = Recorder {
-        directory: Arc::new(directory),
-        plan: Arc::new(request.plan.clone()),
-        run,
-        progress,
-        cancel,
-    };
-    Ok((recorder, *state, stored.trials))
+    stored.run.exploration = Some(settings);
+    let last_number = stored.run.trials.max(state.last_number);
+    Ok((
+        *state,
+        stored.take_up(request, last_number, progress, cancel)?,
+    ))
 }

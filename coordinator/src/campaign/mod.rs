@@ -9,6 +9,7 @@ mod plan_file;
 pub(crate) mod provenance;
 mod recorder;
 mod records;
+mod resuming;
 mod rounds;
 mod secrets;
 mod shrink;
@@ -25,9 +26,7 @@ use std::sync::Arc;
 use refute_history::units::Period;
 use refute_plan::{Plan, Scenario, TrialSpec, Vars};
 use refute_search::Run;
-use refute_verdict::{
-    JudgedTrial, ProblemKind, RUN_FORMAT, RunRecord, RunResult, Selection, planned_trials,
-};
+use refute_verdict::{JudgedTrial, RUN_FORMAT, RunRecord, RunResult, Selection, planned_trials};
 use tokio_util::sync::CancellationToken;
 
 pub use crate::error::CampaignError;
@@ -40,10 +39,12 @@ pub use export::{Exported, export};
 #[doc(hidden)]
 pub use records::{Records, explain};
 pub use shrink::{Shrinking, Shrunk};
+#[doc(hidden)]
+pub use soak::resume_soak;
 pub use soak::soak;
 pub use stored::{judge_again, merge, report};
 
-use crate::run_directory::{RunDirectory, StoredTrial, sha256};
+use crate::run_directory::{RunDirectory, sha256};
 use crate::{Event, Executor, Progress};
 use recorder::Recorder;
 pub(crate) use secrets::{concealed, values_of_env};
@@ -161,17 +162,9 @@ pub async fn resume_with_jobs(
         let (dir, holds) = (request.out, "another run".to_owned());
         return Err(CampaignError::Occupied { dir, holds });
     }
-    let cut_short = |trial: &StoredTrial| {
-        let seen = &trial.record.seen;
-        let interrupted = seen
-            .problems
-            .iter()
-            .any(|p| p.kind == ProblemKind::Interrupted);
-        // Residue must stay on record.
-        interrupted && seen.residue.is_empty()
-    };
-    stored.trials.retain(|trial| !cut_short(trial));
+    stored.trials.retain(|trial| !resuming::is_void(trial));
     (run.ended_at, run.interrupted, run.failure) = (None, false, None);
+    run.aborted = None;
     run.recount(stored.trials.iter().map(|trial| trial.record.number));
     directory.write_record(run)?;
     directory.remove_all_but(&stored.trials)?;

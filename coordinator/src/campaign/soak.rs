@@ -1,12 +1,15 @@
-//! Starts a soak: many rounds on one living system.
+//! Starts a soak, or goes on with one: many rounds on one living system.
 
 use refute_history::units::Period;
-use refute_search::Soak;
-use refute_verdict::{RunRecord, RunResult, soak_scenarios};
+use refute_search::{Ledger, Soak};
+use refute_verdict::{RunRecord, RunResult, SoakLedger, soak_scenarios};
 use tokio_util::sync::CancellationToken;
 
+use super::recorder::Recorder;
+use super::resuming::{Backlog, Reopened, refusal};
 use super::trial_loop::{Refresh, run_trials};
 use super::{CampaignError, RunRequest, create, selected};
+use crate::run_directory::RunDirectory;
 use crate::{Event, Executor, Progress};
 
 /// Injects a plan's faults again and again, for `length`. As with a run, an error means that
@@ -33,19 +36,49 @@ pub async fn soak(
         soak_for: Some(length),
         ..RunRecord::default()
     };
-    let mut recorder = create(&request, kind, progress, cancel).await?;
+    let recorder = create(&request, kind, progress, cancel).await?;
+    let fresh = (SoakLedger::new(), Backlog::default());
+    run_rounds(&request, recorder, fresh, executor).await
+}
+
+/// Like [`soak`], but goes on with the soak that `out` holds, if any, until it has had `length` in all.
+#[doc(hidden)]
+pub async fn resume_soak(
+    request: RunRequest,
+    length: Period,
+    executor: &dyn Executor,
+    progress: Progress,
+    cancel: CancellationToken,
+) -> Result<RunResult, CampaignError> {
+    if !RunDirectory::holds_a_run(&request.out) {
+        return soak(request, length, executor, progress, cancel).await;
+    }
+    let stored = Reopened::open(&request)?;
+    let Some(Ledger::Soak(ledger)) = stored.ledger.clone() else {
+        return Err(refusal(&request, "soak", "a run that is no soak"));
+    };
+    stored.require_same(&request, "soak")?;
+    if stored.run.soak_for != Some(length) {
+        return Err(refusal(&request, "soak", "a soak with another --for"));
+    }
+    let (recorder, backlog) = stored.take_up(&request, ledger.rounds(), progress, cancel)?;
+    run_rounds(&request, recorder, (*ledger, backlog), executor).await
+}
+
+async fn run_rounds(
+    request: &RunRequest,
+    mut recorder: Recorder,
+    (ledger, backlog): (SoakLedger, Backlog),
+    executor: &dyn Executor,
+) -> Result<RunResult, CampaignError> {
+    let kept = recorder.judge_all(backlog.counted.clone()).await?;
     (recorder.progress)(Event::RunStarted {
         id: recorder.run.id.clone(),
         planned_trials: 0,
     });
-    let mut soak = Soak::new(&request.plan, recorder.run.clone(), &request.overrides);
-    let ended = run_trials(
-        &mut recorder,
-        &mut soak,
-        executor,
-        Refresh::Always,
-        Vec::new(),
-    )
-    .await;
+    let run = recorder.run.clone();
+    let mut soak = Soak::resumed(&request.plan, run, &request.overrides, ledger, kept);
+    let stored = backlog.tell(&recorder, &mut soak).await?;
+    let ended = run_trials(&mut recorder, &mut soak, executor, Refresh::Always, stored).await;
     Ok(recorder.finish(ended, soak).await)
 }

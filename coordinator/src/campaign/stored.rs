@@ -181,6 +181,7 @@ fn joined_record(parts: &[Part<'_>]) -> Result<RunRecord, CampaignError> {
         .unwrap_or_default();
     joined.ended_at = ends.and_then(|ends| ends.into_iter().max());
     joined.interrupted = records().any(|record| record.interrupted);
+    joined.aborted = records().find_map(|record| record.aborted.clone());
     joined.failure = records().find_map(|record| record.failure.clone());
     joined.selection.shard = None;
     joined.unrecorded.clear();

@@ -146,6 +146,10 @@ impl<S: Strategy> Loop<'_, S> {
 
     async fn observe(&mut self, ended: Ended, usage: Usage) -> Result<(), CampaignError> {
         let (stored, trial) = ended?;
+        let seen = &stored.record.seen;
+        if let Some(cause) = seen.problems.first().filter(|_| seen.aborted) {
+            (self.recorder.run.aborted).get_or_insert_with(|| cause.message.clone());
+        }
         let counted = self.recorder.count(stored.record.number).await;
         self.kept.add(stored);
         let elapsed_ms = self.began.elapsed().as_millis() as u64;

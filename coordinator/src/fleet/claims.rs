@@ -1,4 +1,4 @@
-//! Which agents a run takes. It holds them to its end, so no two runs share a node.
+//! Which agents a run takes as it starts. No two runs hold one agent.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -26,14 +26,19 @@ impl Claim {
         }
     }
 
-    /// Where any agent will do, those that are not `taken` come first.
-    pub fn of(systems: &[&SystemSpec], connected: &Connected, taken: &BTreeSet<String>) -> Claim {
+    /// Where any agent will do, those that are not `taken` come first. `attached` are the agents
+    /// that have what the selectors find, if that is known.
+    pub fn of(
+        systems: &[&SystemSpec],
+        attached: Option<&BTreeSet<String>>,
+        connected: &Connected,
+        taken: &BTreeSet<String>,
+    ) -> Claim {
         let groups = || systems.iter().flat_map(|system| &system.groups);
         let started = || groups().filter(|group| group.select.is_none());
         let named = started().filter(|group| !group.counted);
         let mut claim = Claim::by_name(named.flat_map(|group| &group.nodes), connected);
 
-        // Nobody knows which hosts hold what a selector finds, so all that it asks are held.
         for selector in groups().filter_map(|group| group.select.as_ref()) {
             let wanted = || selector.agent_labels.iter();
             let asked = connected
@@ -45,7 +50,10 @@ impl Claim {
                     .missing
                     .get_or_insert_with(|| "an agent that matches `select`".to_owned());
             }
-            claim.agents.extend(asked);
+            let may_have_nodes = |name: &String| attached.is_none_or(|it| it.contains(name));
+            claim
+                .agents
+                .extend(asked.into_iter().filter(may_have_nodes));
         }
 
         let hosts_of = |system: &&SystemSpec| {
@@ -73,6 +81,29 @@ impl Claim {
         }
         claim
     }
+
+    /// Adds as many idle agents again for each further job, as far as there are enough. The run
+    /// waits for none of them.
+    pub fn widen(&mut self, jobs: usize, connected: &Connected, taken: &BTreeSet<String>) {
+        let is_idle = |name: &&str| !taken.contains(*name) && !self.agents.contains(*name);
+        let idle = Vec::from_iter(connected.keys().copied().filter(is_idle));
+        let teams = idle.chunks_exact(self.agents.len().max(1)).take(jobs - 1);
+        self.agents
+            .extend(teams.flatten().map(|it| (*it).to_owned()));
+    }
+}
+
+/// How many agents one trial needs, if any will do and trials cannot meet.
+pub fn team_size(systems: &[&SystemSpec]) -> Option<usize> {
+    let size_of = |system: &&SystemSpec| {
+        let mut groups = system.groups.iter();
+        let is_anywhere = groups.all(|group| group.counted && group.select.is_none());
+        let is_alone = system.up.is_none() && system.down.is_none();
+        let nodes: usize = system.groups.iter().map(|group| group.nodes.len()).sum();
+        (is_anywhere && is_alone && nodes > 0).then_some(nodes)
+    };
+    let sizes: Option<Vec<usize>> = systems.iter().map(size_of).collect();
+    sizes?.into_iter().max()
 }
 
 #[cfg(test)]
@@ -91,7 +122,7 @@ mod tests {
         let (none, db) = (BTreeMap::new(), [("role".into(), "db".into())].into());
         let connected = [("a", &none), ("b", &db), ("c", &db), ("n2", &none)].into();
         let taken = taken.iter().map(|name| (*name).to_owned()).collect();
-        let claim = Claim::of(&[&spec.system], &connected, &taken);
+        let claim = Claim::of(&[&spec.system], None, &connected, &taken);
         (Vec::from_iter(claim.agents).join(" "), claim.missing)
     }
 

@@ -15,10 +15,12 @@ mod order;
 mod outcome;
 mod progress;
 mod queue;
+mod reservation;
 mod retention;
 mod run;
 mod service;
 mod site;
+mod survey;
 mod transfer;
 mod webhook;
 
@@ -80,6 +82,8 @@ pub struct Fleet {
     queue_changed: Notify,
     hold: QueueHold,
     run_ended: watch::Sender<()>,
+    /// Held while agents change hands, and taken before any run's state.
+    claiming: Mutex<()>,
     /// Submissions are taken one at a time, so that two of one id cannot both be new.
     admitting: tokio::sync::Mutex<()>,
     stopping: CancellationToken,
@@ -112,6 +116,7 @@ impl Fleet {
             metrics: Metrics::default(),
             live: Mutex::default(),
             queue_changed: Notify::new(),
+            claiming: Mutex::default(),
             admitting: tokio::sync::Mutex::default(),
             stopping: CancellationToken::new(),
             running: TaskTracker::new(),

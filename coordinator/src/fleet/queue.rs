@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::FutureExt;
@@ -19,6 +19,8 @@ use super::index::{IndexError, Kept, Unended};
 use super::order::{Order, Work};
 use super::run::{Lacking, Run, State};
 use super::site::Claimed;
+use super::survey::Survey;
+use crate::agents::CALLER;
 use crate::campaign::{self, CampaignError};
 use crate::run_directory::sha256;
 use crate::{ClusterExecutor, Progress, lock};
@@ -40,7 +42,6 @@ impl Fleet {
             kept,
         } in self.index.unended()?
         {
-            let was_soaking = summary.soak && summary.state == RunState::Running;
             summary.state = RunState::Queued;
             let (order, unfit) = match kept {
                 Kept::Lacking(what) => (Err(Lacking(what)), None),
@@ -54,9 +55,6 @@ impl Fleet {
             lock(&self.live).push(run.clone());
             if cancelled {
                 self.end(&run, RunState::Cancelled, None, None);
-            } else if was_soaking {
-                let why = "the coordinator restarted, which ended the system under the soak";
-                self.end(&run, RunState::Failed, None, Some(why.to_owned()));
             } else if unfit.is_some() {
                 self.end(&run, RunState::Failed, None, unfit);
             }
@@ -95,6 +93,7 @@ impl Fleet {
 
     /// Returns how many runs still wait. Each keeps later runs off the agents that it waits for.
     fn start_what_can(self: &Arc<Self>) -> usize {
+        let _claiming = lock(&self.claiming);
         let agents = self.registry.agents();
         let connected = agents.iter().map(|a| (a.name.as_str(), &a.hello.labels));
         let connected: Connected = connected.collect();
@@ -105,7 +104,7 @@ impl Fleet {
         let mut taken: BTreeSet<_> = running.iter().flat_map(|r| r.summary().agents).collect();
         let waiting = queued
             .iter()
-            .filter(|run| self.consider(run, &connected, &mut taken));
+            .filter(|run| self.consider(run, &running, &connected, &mut taken));
         waiting.count()
     }
 
@@ -113,6 +112,7 @@ impl Fleet {
     fn consider(
         self: &Arc<Self>,
         run: &Arc<Run>,
+        running: &[Arc<Run>],
         connected: &Connected,
         taken: &mut BTreeSet<String>,
     ) -> bool {
@@ -131,10 +131,7 @@ impl Fleet {
         }
         let had_started = !state.summary.agents.is_empty();
         let claim = match &state.order {
-            Ok(order) if !had_started => {
-                let systems: Vec<_> = order.trials.iter().map(|trial| &trial.system).collect();
-                Claim::of(&systems, connected, taken)
-            }
+            Ok(order) if !had_started => order.claim(&state.survey, running, connected, taken),
             _ => Claim::by_name(state.summary.agents.iter(), connected),
         };
         let busy = claim.agents.intersection(taken).next().cloned();
@@ -149,7 +146,17 @@ impl Fleet {
             false => self.config.patience,
         };
         let is_in_time = since.elapsed() < timeout;
-        let awaited = match (state.order.clone(), lacking.filter(|_| is_in_time), busy) {
+        let lacking = lacking.filter(|_| is_in_time);
+        // It looks for its nodes when it is new, and again when nothing else keeps it waiting.
+        if let Ok(order) = state.order.clone()
+            && order.can_be_surveyed()
+            && !(had_started || lacking.is_some() || state.survey.is_fresh())
+            && (busy.is_none() || !matches!(state.survey, Survey::Taken(..)))
+        {
+            self.survey(run, &order, &mut state.survey);
+            return true;
+        }
+        let awaited = match (state.order.clone(), lacking, busy) {
             (_, Some(lacking), _) => lacking,
             (Err(Lacking(what)), None, _) => {
                 drop(state);
@@ -183,11 +190,8 @@ impl Fleet {
         let about = json!({"run": run.id, "plan_sha256": plan, "agents": agents});
         self.audit.record(&run.operator, "start", about, None);
         agents.retain(|name| !connected.contains_key(name.as_str()));
-        let cluster = Claimed {
-            fleet: self.clone(),
-            run: run.clone(),
-            written_off: Mutex::new(agents.into_iter().collect()),
-        };
+        let cluster = Claimed::new(self, &run, &order, agents.into_iter().collect());
+        let caller = (run.operator.clone(), run.id.clone());
         let span = tracing::info_span!(parent: None, "run", id = run.id, operator = run.operator);
         let span = refute_proto::trace::continuing(span, &order.trace_parent);
         let fleet = self.clone();
@@ -201,9 +205,11 @@ impl Fleet {
                     Some(verdict_of(&result)),
                     Some(result.reason),
                 ),
-                Ok(Ok(result)) if run.state().cancelled => {
-                    (RunState::Cancelled, Some(verdict_of(&result)), None)
-                }
+                Ok(Ok(result)) if run.state().cancelled || result.aborted.is_some() => (
+                    RunState::Cancelled,
+                    Some(verdict_of(&result)),
+                    result.aborted,
+                ),
                 // The coordinator is stopping. The index still says `running`, so it will go on.
                 Ok(Ok(_)) => return,
                 Ok(Err(error)) => (RunState::Failed, None, Some(error.to_string())),
@@ -211,7 +217,8 @@ impl Fleet {
             };
             fleet.end(&run, state, verdict, reason);
         };
-        self.running.spawn(carrying_out.instrument(span));
+        self.running
+            .spawn(CALLER.scope(caller, carrying_out.instrument(span)));
     }
 
     async fn carry_out(
@@ -239,7 +246,7 @@ impl Fleet {
                 campaign::resume_with_jobs(request, jobs, &executor, progress, cancel).await
             }
             Work::Soak(length) => {
-                campaign::soak(request, length, &executor, progress, cancel).await
+                campaign::resume_soak(request, length, &executor, progress, cancel).await
             }
             Work::Search(settings) => {
                 let is_valid =
@@ -282,7 +289,7 @@ impl Fleet {
     }
 
     /// A run goes on without its index: its directory has all that it found.
-    fn save(&self, run: &Run, state: &State) {
+    pub(super) fn save(&self, run: &Run, state: &State) {
         if let Err(cause) = self.index.update(&state.summary, state.cancelled) {
             tracing::error!(id = run.id, %cause, "the run's state is not stored");
         }

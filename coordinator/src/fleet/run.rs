@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::operator_requests::OperatorRequests;
 use super::order::Order;
 use super::progress::ProgressCounter;
+use super::survey::Survey;
 use crate::{Event, FaultTracker, lock};
 
 /// What a restart of the coordinator has cost a run, in words.
@@ -44,6 +45,7 @@ pub struct State {
     pub cancelled: bool,
     /// Since when it has lacked an agent or its operator.
     pub lacking_since: Option<Instant>,
+    pub survey: Survey,
 }
 
 impl Run {
@@ -64,6 +66,7 @@ impl Run {
                 order,
                 cancelled: false,
                 lacking_since: None,
+                survey: Survey::default(),
             }),
             past: Mutex::default(),
             updates: broadcast::Sender::new(UPDATES_IN_FLIGHT),

@@ -6,22 +6,98 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use refute_history::CommandOutcome;
 use refute_history::units::Period;
-use refute_plan::TrialSpec;
+use refute_plan::{SelectorKind, SystemSpec, TrialSpec};
 use refute_proto::OperatorRequest;
+use tokio::sync::watch;
 
 use super::Fleet;
+use super::claims::team_size;
+use super::order::Order;
 use super::run::Run;
 use crate::{AgentLink, Cluster, OperatorCommand, Recipe, Site, lock};
 
 pub struct Claimed {
-    pub fleet: Arc<Fleet>,
+    fleet: Arc<Fleet>,
     pub run: Arc<Run>,
     /// Agents that were waited for in vain. No later trial waits for them, unless they were back.
-    pub written_off: Mutex<BTreeSet<String>>,
+    written_off: Mutex<BTreeSet<String>>,
+    /// Where trials run side by side, how many agents each gets.
+    team_size: Option<usize>,
+    /// The agents that those trials have now.
+    at_work: watch::Sender<BTreeSet<String>>,
+    /// Every trial attaches to the same nodes and starts none, so the run needs only their agents.
+    follows_its_nodes: bool,
+}
+
+impl Claimed {
+    pub(super) fn new(
+        fleet: &Arc<Fleet>,
+        run: &Arc<Run>,
+        order: &Order,
+        away: BTreeSet<String>,
+    ) -> Claimed {
+        let systems = order.systems();
+        let selectors = |system: &SystemSpec| {
+            let groups = system.groups.iter();
+            Vec::from_iter(groups.map(|group| (group.select.clone(), group.nodes.clone())))
+        };
+        let is_alike = (systems.windows(2)).all(|pair| selectors(pair[0]) == selectors(pair[1]));
+        let mut groups = systems.iter().flat_map(|system| &system.groups);
+        let held = run.summary().agents.len();
+        Claimed {
+            fleet: fleet.clone(),
+            run: run.clone(),
+            written_off: Mutex::new(away),
+            team_size: team_size(&systems).filter(|size| held >= 2 * size),
+            at_work: watch::Sender::default(),
+            follows_its_nodes: order.can_be_surveyed()
+                && is_alike
+                && groups.all(|group| group.select.is_some()),
+        }
+    }
+
+    /// Leaves in `agents` those of one trial. If some were lost, it waits for another trial's.
+    async fn form_team(&self, agents: &mut Vec<Arc<AgentLink>>) -> Option<Team> {
+        let size = self.team_size?;
+        let mut changes = self.at_work.subscribe();
+        loop {
+            let mut formed = None;
+            self.at_work.send_if_modified(|at_work| {
+                let names = agents.iter().map(|agent| agent.name.clone());
+                let free = Vec::from_iter(names.filter(|it| !at_work.contains(it)).take(size));
+                if free.len() == size || at_work.is_empty() {
+                    at_work.extend(formed.insert(free).iter().cloned());
+                }
+                false
+            });
+            if let Some(names) = formed {
+                agents.retain(|agent| names.contains(&agent.name));
+                let at_work = self.at_work.clone();
+                return Some(Team { names, at_work });
+            }
+            changes.changed().await.ok()?;
+        }
+    }
+}
+
+/// One trial's agents, which the next may have once this is dropped.
+struct Team {
+    names: Vec<String>,
+    at_work: watch::Sender<BTreeSet<String>>,
+}
+
+impl Drop for Team {
+    fn drop(&mut self) {
+        (self.at_work).send_modify(|all| all.retain(|name| !self.names.contains(name)));
+    }
 }
 
 #[async_trait]
 impl Cluster for Claimed {
+    fn capacity(&self, _spec: &TrialSpec) -> usize {
+        (self.team_size).map_or(1, |size| self.run.summary().agents.len() / size)
+    }
+
     fn fault_tracker(&self) -> crate::FaultTracker {
         self.run.faults.clone()
     }
@@ -43,23 +119,24 @@ impl Cluster for Claimed {
         let mut agents = fleet.registry.agents();
         let away = absent(&agents);
         lock(&self.written_off).clone_from(&away);
-        let mut groups = spec.system.groups.iter();
+        // The API server tells of every pod, even of one whose machine has no agent.
+        let mut selectors = spec.system.groups.iter().flat_map(|group| &group.select);
         if let Some(name) = away.first()
-            && groups.any(|group| group.select.is_some())
+            && selectors.any(|it| !matches!(it.kind(), Ok(SelectorKind::Pods(_))))
         {
             return Err(format!(
                 "the agent `{name}` is away, so `select` would miss its nodes"
             ));
         }
         agents.retain(|agent| claimed.contains(&agent.name));
-        for agent in &agents {
-            agent.work_for(&run.operator, &run.id);
-        }
+        let team = self.form_team(&mut agents).await;
         Ok(Arc::new(FleetSite {
             fleet: fleet.clone(),
             run: run.clone(),
             scenario: spec.scenario.label(),
+            team: Mutex::new(team),
             agents,
+            follows_its_nodes: self.follows_its_nodes,
         }))
     }
 }
@@ -69,12 +146,27 @@ struct FleetSite {
     run: Arc<Run>,
     scenario: String,
     agents: Vec<Arc<AgentLink>>,
+    team: Mutex<Option<Team>>,
+    follows_its_nodes: bool,
 }
 
 #[async_trait]
 impl Site for FleetSite {
     fn agents(&self) -> Vec<Arc<AgentLink>> {
         self.agents.clone()
+    }
+
+    /// A node may have moved, or a machine joined, since the run started.
+    fn agents_to_ask(&self) -> Vec<Arc<AgentLink>> {
+        self.fleet.registry.agents()
+    }
+
+    async fn reserve(&self, agents: &[Arc<AgentLink>]) -> Result<(), String> {
+        let names = agents.iter().map(|agent| agent.name.clone()).collect();
+        let held = self
+            .fleet
+            .reserve(&self.run, &names, self.follows_its_nodes);
+        held.await.map_err(|cause| cause.to_string())
     }
 
     fn shares_files(&self) -> bool {
@@ -123,6 +215,7 @@ impl Site for FleetSite {
     }
 
     async fn release(&self) -> Vec<String> {
+        lock(&self.team).take();
         Vec::new()
     }
 }

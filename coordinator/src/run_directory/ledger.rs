@@ -2,13 +2,14 @@
 
 use std::fs;
 
+use refute_history::units::Period;
 use refute_plan::Plan;
 use refute_search::{EXPLORATION_FORMAT, Exploration, Ledger};
 use refute_verdict::{RunRecord, SOAK_FORMAT, SoakLedger};
 use serde::de::DeserializeOwned;
 
 use super::files::{self, Durability};
-use super::{ARTIFACTS, EXPLORATION, LOGS, REPLAYS, RunDirectory, SOAK_LEDGER, StoredTrial};
+use super::{ARTIFACTS, EXPLORATION, LOGS, REPLAYS, RUN, RunDirectory, SOAK_LEDGER, StoredTrial};
 use crate::error::CampaignError;
 
 impl RunDirectory {
@@ -88,6 +89,13 @@ impl RunDirectory {
             Some(&number) => Err(self.missing_record(number)),
             None => Ok(trials),
         }
+    }
+
+    /// The run's record is written after each trial. In whole seconds, and at least one.
+    pub fn time_since_last_record(&self) -> Period {
+        let written = fs::metadata(self.root.join(RUN)).and_then(|found| found.modified());
+        let since = written.ok().and_then(|at| at.elapsed().ok());
+        Period::from_millis(since.unwrap_or_default().as_secs().max(1) * 1000)
     }
 
     /// Removes what a kill has left of other trials.

@@ -148,7 +148,7 @@ impl RunDirectory {
     }
 
     /// A folder with no record is of a trial that was still going on.
-    pub(super) fn recorded_trials(&self) -> Result<Vec<StoredTrial>, CampaignError> {
+    pub fn recorded_trials(&self) -> Result<Vec<StoredTrial>, CampaignError> {
         let artifacts = files::inside(&self.root, ARTIFACTS)?;
         let mut trials = Vec::new();
         // Git and some archivers drop empty folders.

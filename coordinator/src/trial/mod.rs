@@ -1,6 +1,7 @@
 //! Carries out a trial on agents: prepare, set up, start, ready, load with faults, heal, settle,
 //! final reads, stop, inspect.
 
+mod abort_probe;
 mod aftermath;
 mod command_checks;
 mod connect;
@@ -17,7 +18,7 @@ mod looks;
 mod nodes;
 mod opening;
 mod operator;
-mod placement;
+pub(crate) mod placement;
 mod recording;
 mod round;
 mod secrets;

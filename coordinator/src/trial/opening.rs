@@ -46,6 +46,7 @@ pub(super) fn opening(
     let runs_commands = |spec: &&TrialSpec| {
         on_node(&spec.scenario.command, Place::Node) || on_node(&spec.system.init, Place::Operator)
     };
+    let probes = |spec: &&TrialSpec| on_node(&spec.scenario.abort_command(), Place::Node);
     let spec = all[0];
     Opening {
         node: node.to_owned(),
@@ -54,7 +55,7 @@ pub(super) fn opening(
         calls,
         longest_hold,
         workload: spec.scenario.workload.clone(),
-        runs_commands: index == 0 && all.iter().any(runs_commands),
+        runs_commands: index == 0 && all.iter().any(runs_commands) || all.iter().any(probes),
         collects_assertions: (all.iter()).any(|spec| Awaited::of(&spec.scenario).needs_assertions),
         plan_dir,
         trial_id: place.id.clone(),

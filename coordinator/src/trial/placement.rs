@@ -39,9 +39,11 @@ pub struct Placement<'a> {
     pub agent: Arc<AgentLink>,
 }
 
+/// Nodes are started on `agents`, and `select` asks `asked`.
 pub async fn place<'a>(
     system: &'a SystemSpec,
     agents: &[Arc<AgentLink>],
+    asked: &[Arc<AgentLink>],
 ) -> Result<Vec<Placement<'a>>, PlacementError> {
     let named = |node: &str| agents.iter().find(|agent| agent.name == node);
     let is_wanted = |agent: &str| {
@@ -54,7 +56,7 @@ pub async fn place<'a>(
     let mut placed: Vec<Placement<'a>> = Vec::new();
     for group in &system.groups {
         let found = match &group.select {
-            Some(selector) => discover(group, selector, agents).await?,
+            Some(selector) => discover(group, selector, asked).await?,
             None => {
                 let mut found = Vec::new();
                 for node in &group.nodes {
@@ -97,7 +99,8 @@ fn list(names: &[&str]) -> String {
     }
 }
 
-async fn discover(
+/// Each node that the group's selector finds, with its agent.
+pub async fn discover(
     group: &GroupSpec,
     selector: &Selector,
     agents: &[Arc<AgentLink>],

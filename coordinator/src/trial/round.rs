@@ -62,10 +62,14 @@ impl System {
         self.recording.begin_round(place);
         let connecting = async {
             self.connect(spec, place).await?;
-            self.observe_before_load(spec).await
+            self.probe_before_load(spec).await;
+            if self.notes.broken.is_cancelled() {
+                return Ok(None);
+            }
+            self.observe_before_load(spec).await.map(Some)
         };
         let connected = self.notes.broken.run_until_cancelled(connecting).await;
-        let Some(mut before) = connected.and_then(|connected| self.notes.keep(connected)) else {
+        let Some(mut before) = connected.and_then(|connected| self.notes.keep(connected)?) else {
             return;
         };
         let agents: Vec<_> = self.nodes.iter().map(|node| node.agent.clone()).collect();
@@ -209,7 +213,8 @@ impl RunningRound<'_> {
                 }
             }
         };
-        tokio::join!(sampling, self.sample_snapshots(), telling).2
+        let probing = system.keep_probing(self.spec);
+        tokio::join!(telling, sampling, self.sample_snapshots(), probing).0
     }
 
     async fn load(&self) {

@@ -83,9 +83,12 @@ impl System {
             self.run_step("up", up, &self.notes.broken).await?;
             self.notes.enter("attach");
         }
-        let placements = placement::place(&spec.system, &operator.site.agents())
+        let site = &operator.site;
+        let placements = placement::place(&spec.system, &site.agents(), &site.agents_to_ask())
             .await
             .map_err(unmet)?;
+        let needed = Vec::from_iter(placements.iter().map(|it| it.agent.clone()));
+        site.reserve(&needed).await.map_err(unmet)?;
         for placement in &placements {
             self.add_node(placement, &all, place, &operator);
         }

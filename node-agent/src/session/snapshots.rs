@@ -16,9 +16,15 @@ fn failed(cause: impl ToString) -> SnapshotError {
 }
 
 impl Session {
-    /// Whether it asks for a snapshot that was asked for before. The audit log has each once.
+    /// Whether it asks for a snapshot or a command that was asked for before, as probes do every
+    /// second. The audit log has each once.
     pub fn has_observed(&self, request: &Request) -> bool {
-        matches!(request, Request::Observe(source) if !lock(&self.observed).insert(json!(source).to_string()))
+        let asked = match request {
+            Request::Observe(source) => json!(source),
+            Request::Run { step, .. } => json!({"run": step}),
+            _ => return false,
+        };
+        !lock(&self.observed).insert(asked.to_string())
     }
 
     pub(super) async fn observe(&self, source: SnapshotSource) -> Result<Captured, Refusal> {

@@ -302,6 +302,7 @@ fn write_scenario(page: &mut Markdown, scenario: &Scenario, implied: Option<&str
                 faults.collect::<Vec<_>>().join("; ")
             },
         ),
+        ("Aborts if", keys(&scenario.abort_if)),
         ("Why they are combined", or_nothing(&scenario.combination)),
         ("System", keys(&scenario.system)),
         ("Variables", keys(&scenario.vars)),

@@ -1,5 +1,6 @@
 //! Finds what would stop a plan from running, or from meaning what it seems to say.
 
+mod abort;
 mod anomalies;
 mod argument;
 mod catalogue;

@@ -115,6 +115,7 @@ impl<'a> Linter<'a> {
         self.workload(&scene);
         self.checkers(&scene);
         self.faults(&scene);
+        self.abort_if(&scene);
         self.explore(&scene);
     }
 

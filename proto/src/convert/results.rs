@@ -70,7 +70,7 @@ messages! {
 
 sent_messages! {
     verdict::RunResult => wire::RunResult {
-        run_id, verdict, reason, name, started_at, ended_at, interrupted, failures, residue,
+        run_id, verdict, reason, name, started_at, ended_at, interrupted, aborted, failures, residue,
         selection, overrides, provenance, merged, claims, findings, scenarios, not_run, coverage,
         confidence, uncertainty, soak, exploration, redacted,
     } skipping { format };

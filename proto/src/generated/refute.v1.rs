@@ -306,6 +306,9 @@ pub struct RunResult {
     /// The variables of `system.env` whose values `overrides` holds as `${NAME}`.
     #[prost(string, repeated, tag = "23")]
     pub redacted: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+    /// Why a scenario's `abort_if` interrupted the run, if one did.
+    #[prost(string, optional, tag = "30")]
+    pub aborted: ::core::option::Option<::prost::alloc::string::String>,
 }
 /// The part of a plan that a run takes on.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

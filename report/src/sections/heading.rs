@@ -54,7 +54,9 @@ pub(crate) fn own_trouble(failures: &[String], residue: &[String]) -> impl Itera
 /// The ways in which the run is less than the whole plan, tried in full.
 pub(crate) fn caveats(result: &RunResult) -> Vec<String> {
     let mut all = Vec::new();
-    if result.interrupted {
+    if let Some(cause) = &result.aborted {
+        all.push(format!("{cause}."));
+    } else if result.interrupted {
         all.push("The run was interrupted.".to_owned());
     } else if result.ended_at.is_none() {
         all.push("The run has not ended, or was killed.".to_owned());

@@ -158,7 +158,10 @@ impl Adviser<'_> {
         let (why, command) = match (&self.result.soak, &self.result.exploration) {
             (Some(soak), _) => {
                 let length = Period::from_millis(soak.planned_ms);
-                let flags = format!(" --for {length}{}", self.chosen());
+                let mut flags = format!(" --for {length}{}", self.chosen());
+                if self.fleet_flags.is_empty() {
+                    flags += &format!("{} --resume", flag("out", self.dir));
+                }
                 ("Soak for the whole time", self.on_the_plan("soak", &flags))
             }
             (_, Some(_)) => ("Go on searching", self.further_search()),

@@ -41,6 +41,9 @@ pub struct Exploration {
     format: u32,
     /// That of the last trial that was started.
     pub last_number: u64,
+    /// The trials that had started and were not yet counted when this was stored.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) running: Vec<u64>,
     pub ledger: ExplorationLedger,
     /// One for each scenario, and in a merged run for each shard of it.
     pub(crate) frontiers: Vec<Frontier>,
@@ -51,6 +54,7 @@ impl Default for Exploration {
         Exploration {
             format: EXPLORATION_FORMAT,
             last_number: 0,
+            running: Vec::new(),
             ledger: ExplorationLedger::default(),
             frontiers: Vec::new(),
         }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
+use refute_history::units::Period;
 use refute_plan::Purpose;
 use serde::{Deserialize, Serialize};
 
@@ -33,6 +34,9 @@ pub struct ExplorationLedger {
     pub(super) timeline: Vec<Discovered>,
     /// What the search could not do, by its subject.
     pub limits: IndexMap<String, String>,
+    /// How often it was cut short and went on.
+    #[serde(default)]
+    gaps: u64,
     /// The trials that keep their files, beside those of the causes, by their sort.
     samples: BTreeMap<String, Vec<u64>>,
 }
@@ -85,6 +89,18 @@ impl ExplorationLedger {
         if !trial.residue.is_empty() {
             self.sample("residue".to_owned(), trial.result.number);
         }
+    }
+
+    /// The search was cut short, and goes on after `gap`.
+    #[doc(hidden)]
+    pub fn note_gap(&mut self, gap: Period) {
+        self.gaps += 1;
+        let limit = format!(
+            "the search has {}, the last of {gap} after {}; the trials that were running then are not counted",
+            count(self.gaps, "gap"),
+            count(self.trials(), "trial")
+        );
+        self.limits.insert("gaps".to_owned(), limit);
     }
 
     fn sample(&mut self, sort: String, trial: u64) {

@@ -36,6 +36,9 @@ pub struct RunResult {
     /// Absent while the run goes on, and for good if it was killed.
     pub ended_at: Option<String>,
     pub interrupted: bool,
+    /// Why a scenario's `abort_if` interrupted the run, if one did.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub aborted: Option<String>,
     /// How Refute itself failed, if it did.
     pub failures: Vec<String>,
     /// What Refute left behind on the hosts.

@@ -88,6 +88,14 @@ impl SoakLedger {
         });
     }
 
+    /// Leaves the incidents that wait for a second sample without one.
+    pub(super) fn abandon_follow_up(&mut self) {
+        let told = "The soak was cut short before the same system could give a second sample.";
+        for each in self.follow_up.take().into_iter().flat_map(|it| it.waiting) {
+            self.add_evidence(each.round, told);
+        }
+    }
+
     fn count_incident(&mut self, round: &JudgedTrial, trouble: &Trouble) -> Waiting {
         let class = match trouble.class.blocks_shipping() {
             true => trouble.class,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
+use refute_history::units::Period;
 use refute_plan::Purpose;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +13,7 @@ use super::retention::Retention;
 use super::timeline::{Stretches, Usage};
 use crate::reached::Reached;
 use crate::trial::{Origin, TrialConclusion};
-use crate::words::injection;
+use crate::words::{count, injection};
 use crate::{Caveat, Class, Classes, Incident, JudgedTrial, Owner, ProblemKind, Verdict};
 
 pub const SOAK_FORMAT: u32 = 1;
@@ -51,6 +52,9 @@ pub struct SoakLedger {
     pub(super) slowest_clean_recovery_ms: Option<u64>,
     /// The last round of a system that was stopped since, or 0.
     pub(super) restarted_after: u64,
+    /// A round that an interruption cut short. It keeps its files, and is not counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    cut_short: Option<u64>,
     bad_rounds_in_a_row: u32,
     last_did_not_recover: bool,
     #[serde(rename = "shelves")]
@@ -69,7 +73,40 @@ impl SoakLedger {
     /// The numbers of the rounds whose files are to be kept. The last round is always among them.
     pub fn kept(&self) -> BTreeSet<u64> {
         let last = Some(self.rounds).filter(|last| *last > 0);
-        self.retention.numbers().chain(last).collect()
+        let numbers = self.retention.numbers().chain(last);
+        numbers.chain(self.cut_short).collect()
+    }
+
+    /// The number of the last round that was counted.
+    #[doc(hidden)]
+    pub fn rounds(&self) -> u64 {
+        self.rounds
+    }
+
+    #[doc(hidden)]
+    pub fn elapsed_ms(&self) -> u64 {
+        self.timeline.elapsed_ms()
+    }
+
+    /// Keeps an interrupted round without counting it, so that a resumed soak can run it again.
+    #[doc(hidden)]
+    pub fn set_aside(&mut self, round: &JudgedTrial) {
+        self.cut_short = Some(round.result.number);
+    }
+
+    /// The soak goes on after `gap`, on a system that is started or attached afresh.
+    #[doc(hidden)]
+    pub fn resume(&mut self, gap: Period) {
+        // A system that had yet to come back is gone, and its successor must not vouch for it.
+        if std::mem::take(&mut self.last_did_not_recover) {
+            self.abandon_follow_up();
+        }
+        (self.restarted_after, self.cut_short) = (self.rounds, None);
+        let told = format!(
+            "the soak was cut short after {} and went on {gap} later; no later round rereads the data from before that gap",
+            count(self.rounds, "round")
+        );
+        self.add_caveat(Owner::Harness, "gap", told);
     }
 
     pub fn add(&mut self, round: &JudgedTrial, usage: Usage) {
