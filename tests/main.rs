@@ -31,6 +31,7 @@ mod lab_machines;
 mod lint;
 mod lint_rules;
 mod manual;
+mod matrix;
 mod mcp;
 mod mutants;
 mod names;

@@ -3,6 +3,7 @@
 mod etcd;
 mod holding;
 mod hosts;
+mod matrix;
 mod mcp;
 mod network;
 mod observing;

@@ -28,6 +28,12 @@ fn bad_input_is_an_error_at_once_and_no_value_is_taken_for_a_flag() {
         ("run", json!({"plan": "a\0"}), "usage", "NUL"),
         (
             "run",
+            json!({"plan": "plan.yaml", "jobs": 0}),
+            "usage",
+            "--jobs",
+        ),
+        (
+            "run",
             json!({"plan": "a".repeat(200_000)}),
             "usage",
             "too long",

@@ -1,6 +1,6 @@
 //! The reports of real runs, read back by a browser, a Markdown parser and an XML parser.
 
-mod browser;
+pub mod browser;
 mod files;
 mod review;
 mod runs;

@@ -27,6 +27,10 @@ struct Finished(TrialObservations);
 
 #[async_trait]
 impl Executor for Scripted {
+    fn capacity(&self, _: &TrialSpec) -> usize {
+        usize::MAX
+    }
+
     async fn start(&self, spec: &TrialSpec, place: &TrialPlace) -> Box<dyn LiveSystem> {
         self.seeds.lock().unwrap().push(spec.seed);
         let mut seen = TrialObservations {
@@ -59,6 +63,10 @@ impl LiveSystem for Finished {
 
 /// Gives the result, and the seeds that ran.
 async fn go_on(out: &std::path::Path, act: Act) -> (RunResult, Vec<u64>) {
+    go_on_with_jobs(out, 1, act).await
+}
+
+async fn go_on_with_jobs(out: &std::path::Path, jobs: u32, act: Act) -> (RunResult, Vec<u64>) {
     let request = RunRequest {
         plan_path: "plan.yaml".into(),
         plan_dir: out.to_owned(),
@@ -76,23 +84,45 @@ async fn go_on(out: &std::path::Path, act: Act) -> (RunResult, Vec<u64>) {
         cancel: CancellationToken::new(),
         seeds: Mutex::default(),
     };
-    let resumed = resume(request, &executor, Arc::new(drop), executor.cancel.clone());
+    let resumed = resume_with_jobs(
+        request,
+        jobs,
+        &executor,
+        Arc::new(drop),
+        executor.cancel.clone(),
+    );
     let result = resumed.await.unwrap();
     (result, executor.seeds.into_inner().unwrap())
+}
+
+fn interrupt(executor: &Scripted, _: &TrialPlace, seen: &mut TrialObservations) {
+    executor.cancel.cancel();
+    seen.problems.push(Problem {
+        kind: ProblemKind::Interrupted,
+        node: None,
+        message: "interrupted".into(),
+    });
+}
+
+#[tokio::test]
+async fn a_trial_that_was_cut_short_between_two_that_ended_is_the_only_one_to_run_again() {
+    let out = tempfile::tempdir().unwrap();
+    let (_, seeds) = go_on_with_jobs(out.path(), 3, interrupt).await;
+    assert_eq!(seeds.len(), 3);
+    let (result, seeds) = go_on_with_jobs(out.path(), 3, |_, _, _| {}).await;
+    let numbers = Vec::from_iter(result.trials().map(|trial| trial.number));
+    assert_eq!(
+        (result.verdict, seeds, numbers),
+        (RunVerdict::Done, vec![2], vec![1, 3, 4])
+    );
+    assert!(!out.path().join("logs/002-s-seed-2").exists());
+    assert_eq!(judge_again(out.path()).unwrap(), result);
 }
 
 #[tokio::test]
 async fn an_interrupted_run_has_a_report_and_resumes_with_the_trial_that_was_cut_short() {
     let out = tempfile::tempdir().unwrap();
-    let (first, seeds) = go_on(out.path(), |executor, _, seen| {
-        executor.cancel.cancel();
-        seen.problems.push(Problem {
-            kind: ProblemKind::Interrupted,
-            node: None,
-            message: "interrupted".into(),
-        });
-    })
-    .await;
+    let (first, seeds) = go_on(out.path(), interrupt).await;
     assert_eq!(
         (first.verdict, first.interrupted, seeds),
         (RunVerdict::Inconclusive, true, vec![1, 2])
