@@ -3,16 +3,20 @@
 mod etcd;
 mod holding;
 mod hosts;
+mod listing;
 mod matrix;
 mod mcp;
+mod migration;
 mod network;
 mod observing;
 mod operator;
 mod peers;
 mod pki;
 mod queue;
+mod recurring;
 mod refusals;
 mod released;
+mod stopping;
 mod survival;
 mod typed_api;
 mod units;
@@ -20,6 +24,8 @@ mod views;
 
 use std::collections::HashMap;
 use std::fs::File;
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -166,6 +172,18 @@ impl Fleet {
     }
 
     fn serve_with_timeout(&mut self, timeout: &str) {
+        self.start_coordinator(timeout, &[]);
+        self.await_log("coordinator", "\"listen\"");
+    }
+
+    /// Ends the coordinator without warning, and starts one with further flags.
+    fn restart_with(&mut self, more: &[&str]) {
+        self.daemons.remove("coordinator");
+        self.start_coordinator("6s", more);
+        self.await_log("coordinator", "\"listen\"");
+    }
+
+    fn start_coordinator(&mut self, timeout: &str, more: &[&str]) {
         let mut command = self.home().command(BINARY);
         command.args([
             "serve",
@@ -175,9 +193,17 @@ impl Fleet {
             timeout,
         ]);
         command.args(["--metrics=127.0.0.1:9100", "--log-format=json", "--json"]);
-        command.arg(format!("--listen=0.0.0.0:{PORT}"));
+        command.arg(format!("--listen=0.0.0.0:{PORT}")).args(more);
         self.start("coordinator", command);
-        self.await_log("coordinator", "\"listen\"");
+    }
+
+    /// The whole answer of the coordinator's plain HTTP port.
+    fn get(&self, path: &str) -> String {
+        let connect = || TcpStream::connect("127.0.0.1:9100").unwrap();
+        let (mut http, mut answer) = (self.home().within(connect), String::new());
+        write!(http, "GET {path} HTTP/1.1\r\nhost: x\r\n\r\n").unwrap();
+        http.read_to_string(&mut answer).unwrap();
+        answer
     }
 
     /// The arguments of an agent that dials that port.

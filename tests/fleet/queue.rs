@@ -1,8 +1,5 @@
 //! The queue, the index that keeps it, and what an operator sees of both.
 
-use std::io::{Read, Write};
-use std::net::TcpStream;
-
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
@@ -31,22 +28,13 @@ fn runs_go_side_by_side_and_never_share_an_agent() {
         "it is queued",
     );
 
-    let get = |path: &str| {
-        let mut http = fleet
-            .home()
-            .within(|| TcpStream::connect("127.0.0.1:9100").unwrap());
-        write!(http, "GET {path} HTTP/1.1\r\nhost: x\r\n\r\n").unwrap();
-        let mut answer = String::new();
-        http.read_to_string(&mut answer).unwrap();
-        answer
-    };
-    assert_has(&get("/healthz"), "200 OK");
+    assert_has(&fleet.get("/healthz"), "200 OK");
     for line in [
         "refute_agents 2\n",
         "runs{state=\"queued\"} 1\n",
         "runs{state=\"running\"} 2\n",
     ] {
-        assert_has(&get("/metrics"), line);
+        assert_has(&fleet.get("/metrics"), line);
     }
 
     assert!(!fleet.sandbox.path("second.begun").exists());
@@ -59,7 +47,7 @@ fn runs_go_side_by_side_and_never_share_an_agent() {
     fleet.sandbox.write("second.open", "");
     let watched = fleet.refute(&["watch", &second, "--json"]).exited(0).json();
     assert_has(
-        &get("/metrics"),
+        &fleet.get("/metrics"),
         "refute_runs_ended_total{state=\"finished\"} 1\n",
     );
 
@@ -170,8 +158,8 @@ fn an_index_of_schema_1_is_read_and_a_newer_one_is_left_alone() {
     fleet.stop("coordinator");
     let stored = std::fs::read(repository().join("tests/fixtures/index-1.sqlite")).unwrap();
     // The header of an SQLite file has `user_version` in these bytes.
-    let newer = [&stored[..60], &2u32.to_be_bytes(), &stored[64..]].concat();
-    for (content, cause) in [(newer, "schema version 2"), (vec![b'x'; 4096], "damaged")] {
+    let newer = [&stored[..60], &99u32.to_be_bytes(), &stored[64..]].concat();
+    for (content, cause) in [(newer, "schema version 99"), (vec![b'x'; 4096], "damaged")] {
         let path = fleet.sandbox.write("data/index.sqlite", &content);
         assert_has(&fleet.sandbox.refute(&serve).exited(2).stderr, cause);
         assert_eq!(std::fs::read(path).unwrap(), content);

@@ -173,6 +173,32 @@ def refusals():
         )
 
 
+def overview():
+    hold = runs.CancelAll(NOTHING).hold
+    word = {"word": values.Value(text="yes")}
+    run = runs.Submit(api.SubmitRequest(plan=PLAN, settings={"overrides": word}))
+    wanted = api.RunFilter(states=[api.RUN_STATE_QUEUED], ids=[run.id[-6:]])
+    listing = runs.FindRuns(api.FindRunsRequest(filter=wanted))
+    [listed] = listing.runs
+    assert listing.hold == hold and hold.operator == "alice", listing
+    assert listed.overrides == word and listed.kind == api.RUN_KIND_RUN, listed
+    assert runs.GetRun(api.RunId(id=listed.short_id)).id == run.id
+    assert not runs.ListTrends(api.ListTrendsRequest()).trends
+
+    newer = api.RunFilter.FromString(b"\x98\x06\x01")
+    for words, request in [
+        ("`limit` is 0", {"filter": {"limit": 0}}),
+        ("`filter.states` has the value 9", {"filter": {"states": [9]}}),
+        ("does not know", {"filter": newer, "filter_size": newer.ByteSize()}),
+    ]:
+        request = api.FindRunsRequest(**request)
+        assert_refused(runs.FindRuns, request, grpc.StatusCode.INVALID_ARGUMENT, words)
+    as_agent = runs_pb2_grpc.RunsStub(connect(sys.argv[1], Path("pki/a")))
+    for call in [as_agent.CancelAll, as_agent.Release]:
+        assert_refused(call, NOTHING, grpc.StatusCode.PERMISSION_DENIED, "operator")
+    assert runs.Release(NOTHING) == api.Released(hold=hold, queued=1)
+
+
 runs = runs_pb2_grpc.RunsStub(connect(sys.argv[1], Path("pki/alice")))
 for name in sys.argv[2:]:
     globals()[name]()

@@ -103,6 +103,13 @@ fn a_bad_request_gets_a_status_that_names_the_cause() {
 }
 
 #[test]
+fn python_holds_filters_and_releases_the_queue() {
+    if let Some(fleet) = Fleet::on(&["a"]).and_then(Fleet::with_stubs) {
+        fleet.python(CHECKS, &["overview"]).exited(0);
+    }
+}
+
+#[test]
 fn grpcurl_lists_describes_and_calls_the_service_by_reflection() {
     let can_run = has_tools(&["grpcurl"]);
     let Some(fleet) = can_run.then(|| Fleet::of_agents(&["a"])).flatten() else {

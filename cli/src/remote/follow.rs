@@ -30,6 +30,7 @@ pub struct Follower<'a> {
     progress: Progress,
     /// Present for the command that started the run.
     own: Option<(RunOrder, OperatorRequests<'a>)>,
+    is_quiet: bool,
     has_watched: bool,
     lost_at: Option<Instant>,
 }
@@ -42,6 +43,7 @@ impl<'a> Follower<'a> {
             output,
             progress: progress::on_standard_error(output),
             own: None,
+            is_quiet: false,
             has_watched: false,
             lost_at: None,
         }
@@ -49,6 +51,7 @@ impl<'a> Follower<'a> {
 
     pub fn quietly(mut self) -> Self {
         self.progress = std::sync::Arc::new(drop);
+        self.is_quiet = true;
         self
     }
 
@@ -133,7 +136,9 @@ impl<'a> Follower<'a> {
             match update.ok_or_else(hung_up)?? {
                 RunUpdate::Status(run) if run.state.has_ended() => return Ok(*run),
                 RunUpdate::Status(run) => {
-                    if let (RunState::Queued, Some(reason)) = (run.state, &run.reason) {
+                    if let (RunState::Queued, Some(reason)) = (run.state, &run.reason)
+                        && !self.is_quiet
+                    {
                         self.output.note(printable(&format!("Queued: {reason}")));
                     }
                 }

@@ -36,3 +36,36 @@ pub fn change(before: Judged, decisive: Option<Standing>, after: Judged) -> Chan
         _ => ChangeKind::Strengthened,
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use ChangeKind::*;
+    use Verdict::*;
+
+    fn judged(verdict: Verdict) -> Judged {
+        let standing = verdict.standing();
+        Judged { standing, verdict }
+    }
+
+    #[test]
+    fn an_inconclusive_run_neither_hides_a_fix_nor_makes_a_failure_new() {
+        let (failed, passed) = (Some(Standing::Failure), Some(Standing::Pass));
+        for (decisive, before, after, kind) in [
+            (failed, FailReproducible, InconclusiveEnv, Weakened),
+            (failed, InconclusiveEnv, FailReproducible, Strengthened),
+            (failed, InconclusiveEnv, PassHardening, Fixed),
+            (passed, PassHardening, InconclusiveEnv, Weakened),
+            (passed, InconclusiveEnv, FailReproducible, Regressed),
+            (passed, InconclusiveEnv, PassHardening, Strengthened),
+            (None, InconclusiveEnv, FailNondeterministic, Regressed),
+        ] {
+            assert_eq!(
+                change(judged(before), decisive, judged(after)),
+                kind,
+                "{before} {after}"
+            );
+        }
+        assert!(!judged(FailReproducible).differs_from(judged(FailNondeterministic)));
+    }
+}
