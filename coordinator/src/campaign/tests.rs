@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use async_trait::async_trait;
 use refute_history::CommandOutcome;
 use refute_plan::TrialSpec;
-use refute_verdict::{Problem, RunVerdict, TrialObservations};
+use refute_verdict::{Problem, ProblemKind, RunVerdict, TrialObservations};
 
 use super::*;
 use crate::{LiveSystem, TrialPlace};
