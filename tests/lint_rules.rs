@@ -42,6 +42,14 @@ fn an_upgrade_must_replace_a_process_that_the_node_has() {
 }
 
 #[test]
+fn only_a_pod_can_be_deleted_or_drained() {
+    refused(&[
+        (FAULT, "type: pod-delete", "`pod-delete` acts on a pod"),
+        (FAULT, "type: drain", "`runs_on: kubernetes`"),
+    ]);
+}
+
+#[test]
 fn references_must_lead_somewhere() {
     refused(&[
         ("falsifies: C1", "falsifies: C2", "unknown claim `C2`"),

@@ -61,6 +61,14 @@ pub trait Site: Send + Sync {
         Ok(())
     }
 
+    /// The agent of the machine that a node's pod has moved to, for the rest of the trial, or why
+    /// it cannot be had.
+    #[doc(hidden)]
+    async fn take_agent(&self, name: &str) -> Result<Arc<AgentLink>, String> {
+        let found = self.agents().into_iter().find(|agent| agent.name == name);
+        found.ok_or_else(|| format!("the run has no agent named `{name}`"))
+    }
+
     /// Whether the agents see the operator's files, so that none has to be shipped.
     fn shares_files(&self) -> bool;
 

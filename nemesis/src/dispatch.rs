@@ -9,13 +9,15 @@ use crate::disk::{Disk, DiskFault};
 use crate::family::Family;
 use crate::hold::Holds;
 use crate::network::{Lookups, Network, NetworkFault, ServiceFault, Services};
+use crate::pods::{PodFault, Pods};
 use crate::resources::{ResourceFault, Resources};
 use crate::scripts::{Actions, ScriptFault, Scripts};
 use crate::signals::{SignalFault, Signals};
 
 /// Nodes are prepared in this order, and released in the reverse.
 pub(crate) const FAMILIES: &[&dyn Family] = &[
-    &Network, &Services, &Lookups, &Disk, &Resources, &Clock, &Signals, &Holds, &Scripts, &Actions,
+    &Network, &Services, &Lookups, &Disk, &Resources, &Clock, &Signals, &Holds, &Pods, &Scripts,
+    &Actions,
 ];
 
 /// A fault's keys, in the type of the family that carries it out.
@@ -28,6 +30,7 @@ pub(crate) enum Mechanism<'a> {
     Clock(&'a faults::Clock),
     Signals(SignalFault<'a>),
     Hold(&'a faults::Hold),
+    Pods(PodFault<'a>),
     Scripts(ScriptFault<'a>),
     Action(&'a faults::Action),
 }
@@ -61,6 +64,8 @@ impl Mechanism<'_> {
             FaultKind::Hold(keys) => Hold(keys),
             FaultKind::Cpu(keys) => Resources(ResourceFault::Cpu(keys)),
             FaultKind::Memory(keys) => Resources(ResourceFault::Memory(keys)),
+            FaultKind::PodDelete(keys) => Pods(PodFault::Delete(keys)),
+            FaultKind::Drain(keys) => Pods(PodFault::Drain(keys)),
             FaultKind::Membership(keys) => Scripts(ScriptFault::Membership(keys)),
             FaultKind::Command(keys) => Scripts(ScriptFault::Command(keys)),
             FaultKind::Action(keys) => Action(keys),
@@ -78,6 +83,7 @@ pub(crate) fn family_of(fault: &FaultKind) -> &'static dyn Family {
         Mechanism::Clock(_) => &Clock,
         Mechanism::Signals(_) => &Signals,
         Mechanism::Hold(_) => &Holds,
+        Mechanism::Pods(_) => &Pods,
         Mechanism::Scripts(_) => &Scripts,
         Mechanism::Action(_) => &Actions,
     }

@@ -23,6 +23,7 @@ mod nemesis;
 mod network;
 mod node;
 mod own_fuse;
+mod pods;
 #[doc(hidden)]
 pub mod proc;
 mod process;
@@ -51,8 +52,10 @@ pub use lifecycle::{Caller, Firing};
 pub use needs::{UnmetNeed, unmet_needs};
 pub use nemesis::{Config, Nemesis, Prepared};
 #[doc(hidden)]
-pub use network::ServiceSurvey;
+pub use network::{ClusterIp, ServiceSurvey};
 pub use node::Node;
+#[doc(hidden)]
+pub use pods::PodRef;
 pub use process::{Process, ProcessId};
 pub use restarting::{Starter, may_end_node};
 pub use watchdog::run_watchdog;

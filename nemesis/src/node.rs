@@ -9,7 +9,7 @@ use std::time::Duration;
 use refute_history::CommandOutcome;
 use refute_plan::{Start, Step};
 
-use crate::{Process, Starter};
+use crate::{ClusterIp, PodRef, Process, Starter};
 
 /// One member of the system under test. Faults are written once, against this.
 ///
@@ -49,6 +49,18 @@ pub trait Node: Send + Sync {
     /// How to start it if its agent dies while it is down.
     fn starter(&self) -> Option<Starter> {
         None
+    }
+
+    /// The pod that it is in, if it is in one.
+    #[doc(hidden)]
+    fn pod(&self) -> Option<PodRef> {
+        None
+    }
+
+    /// The addresses behind which it may reach other nodes without seeing theirs.
+    #[doc(hidden)]
+    fn cluster_ips(&self) -> io::Result<Vec<ClusterIp>> {
+        Ok(Vec::new())
     }
 
     /// Fills in the templates of a plan's command, giving a script for `sh -c`.

@@ -19,6 +19,7 @@ pub(crate) enum Undo {
     Resume(crate::signals::Resume),
     RunScript(crate::scripts::RunScript),
     StartAgain(crate::restarting::StartAgain),
+    Uncordon(crate::pods::Uncordon),
 }
 
 impl Undo {
@@ -32,6 +33,7 @@ impl Undo {
             Undo::Resume(undo) => undo.run(),
             Undo::RunScript(undo) => undo.run(),
             Undo::StartAgain(undo) => undo.run(),
+            Undo::Uncordon(undo) => undo.run(),
         }
     }
 
@@ -47,6 +49,7 @@ impl Undo {
             Undo::Resume(_) => false,
             Undo::RunScript(_) => true,
             Undo::StartAgain(_) => false,
+            Undo::Uncordon(_) => true,
         }
     }
 }
@@ -63,6 +66,7 @@ impl fmt::Display for Undo {
             Undo::Resume(undo) => undo.fmt(f),
             Undo::RunScript(undo) => undo.fmt(f),
             Undo::StartAgain(undo) => undo.fmt(f),
+            Undo::Uncordon(undo) => undo.fmt(f),
         }
     }
 }

@@ -18,6 +18,9 @@ pub fn describe(request: &Request) -> Option<(&'static str, Value)> {
             if let Some(owner) = &group.owner {
                 about["owner"] = json!(owner);
             }
+            if let Some(replacement) = &opening.replacement {
+                about["replacement"] = json!(replacement);
+            }
             ("open", about)
         }
         Request::Configure(round) => ("workload", json!({"workload": round.workload})),

@@ -197,8 +197,7 @@ impl Policy {
         }
         let facts = fault.facts();
         // A node that hangs in its shutdown is down for all of its grace.
-        let grace = facts.signal.and_then(|signal| signal.grace);
-        let length = length.max(grace.unwrap_or_default());
+        let length = length.max(fault.grace().unwrap_or_default());
         if self.max_duration.is_none_or(|longest| length > longest) {
             return refuse(
                 format_args!("`{name}` for {length}"),
@@ -261,6 +260,11 @@ impl Policy {
         let covering = self.targets.iter().filter(|allowed| covers(allowed, asked));
         let folders = covering.filter_map(|allowed| allowed.data_dir.clone());
         folders.min_by_key(String::len)
+    }
+
+    /// Those in which its targets name pods.
+    pub(crate) fn namespaces(&self) -> impl Iterator<Item = &String> {
+        self.targets.iter().flat_map(|target| &target.namespace)
     }
 
     pub(crate) fn allow_target(&self, asked: &Selector) -> Result<(), Refusal> {

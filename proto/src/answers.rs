@@ -5,8 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Captured, Closed, Discovery, Health, LeaderAnswer, Lifted, Loaded, Location, Matched,
-    Readiness, Watched,
+    Captured, Closed, Discovery, HandedOver, Health, LeaderAnswer, Lifted, Loaded, Location,
+    Matched, Readiness, Watched,
 };
 
 /// A type with which some [`Request`](crate::Request) is answered.
@@ -60,4 +60,5 @@ bodies! {
     Captured(Captured),
     Health(Health),
     Closed(Closed),
+    HandedOver(HandedOver),
 }

@@ -145,6 +145,10 @@ pub enum Request {
     },
     /// Stops the node, removes what was made for it and inspects the host. Answers [`Closed`].
     Close,
+    /// Gives up a node whose pod is now on another machine. Its faults stay until they are lifted.
+    /// Answers [`HandedOver`].
+    #[doc(hidden)]
+    HandOver,
 }
 
 impl Request {
@@ -172,7 +176,7 @@ impl Request {
     pub fn waits_for_records(&self) -> bool {
         matches!(
             self,
-            Request::FinalReads { .. } | Request::EndRound | Request::Close
+            Request::FinalReads { .. } | Request::EndRound | Request::Close | Request::HandOver
         )
     }
 }
@@ -210,6 +214,20 @@ pub struct Opening {
     pub seed: u64,
     pub vars: Vars,
     pub env: BTreeMap<String, String>,
+    /// The pod that is the node, which another agent has had so far.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replacement: Option<Replacement>,
+}
+
+/// A running pod that may take the place of a node's.
+#[doc(hidden)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Replacement {
+    pub pod: String,
+    pub uid: String,
+    pub machine: String,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -230,10 +248,24 @@ pub struct ShippedFile {
     pub content: Vec<u8>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Location {
     pub addresses: Vec<IpAddr>,
     pub dir: String,
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod_uid: Option<String>,
+    /// While it is down: the pods on other machines that may be its replacement, the oldest first.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub replacements: Vec<Replacement>,
+}
+
+#[doc(hidden)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct HandedOver {
+    /// What the node's clients knew, in a form that only agents read.
+    pub clients: Option<String>,
 }
 
 /// What to wait for. Each includes the one before it.
@@ -268,6 +300,10 @@ pub struct RoundSpec {
     /// For the model `custom`: every `unique` input is above it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub unique_above: Option<u64>,
+    /// What the clients knew on the node's last machine, from [`HandedOver`].
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resumed: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

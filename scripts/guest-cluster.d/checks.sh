@@ -58,16 +58,6 @@ END
     END { exit !(through && !direct) }' || fail 'the members do not talk through cluster IPs alone'
 }
 
-# The plan scales the StatefulSet down and up, so its last member returns as another pod.
-check_replacement() {
-  local pod=(kubectl -n etcd get pod etcd-2 -o 'jsonpath={.metadata.uid} {.status.podIP}') before after
-  upgrade_chart --set 'policy.faults={partition,membership},policy.allow_commands=true'
-  before=$("${pod[@]}")
-  run_plan replacement "$parts/replacement.yaml" || fail 'a replaced pod was not followed'
-  after=$("${pod[@]}")
-  [[ ${before% *} != "${after% *}" && ${before#* } != "${after#* }" ]] || fail 'etcd-2 is the pod that it was'
-}
-
 check_removal() {
   local address running code=0
   address=$(kubectl -n etcd get pod etcd-0 -o 'jsonpath={.status.podIP}')
@@ -126,7 +116,7 @@ END
 
 check() {
   local name
-  [ $# -gt 0 ] || set -- plan service memory replacement removal campaign
+  [ $# -gt 0 ] || set -- late plan memory pods service removal campaign
   kubectl -n refute port-forward service/refute-coordinator 7700 >"$run/port-forward.log" 2>&1 &
   # shellcheck disable=SC2064
   trap "kill $!" EXIT

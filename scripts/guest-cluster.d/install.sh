@@ -62,5 +62,6 @@ install_chart() {
   make_volumes
   kubectl -n etcd apply -f examples/kubernetes/etcd.yaml >/dev/null
   upgrade_chart
+  join_late
   rolled_out etcd statefulset/etcd
 }

@@ -4,6 +4,8 @@
 //! container under Docker, and writes the pod's status.
 
 mod chart;
+mod machines;
+mod pod_faults;
 mod server;
 
 use std::time::Duration;

@@ -1,6 +1,6 @@
 //! The clients of one node, through a trial's phases.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -14,7 +14,7 @@ use crate::driver::{OpError, ShardRole};
 use crate::generators::{KeyPool, OwnLoad, OwnOperations, final_read, nth_key, usual_mix};
 use crate::recorder::{FLUSH_EVERY, Recorder, nanos, now};
 use crate::worker::{ClientContext, Worker};
-use crate::{ClientError, Cues, Endpoint, LoadSpec, Sink, UsedKey, drivers};
+use crate::{ClientError, ClientsState, Cues, Endpoint, LoadSpec, Sink, UsedKey, drivers};
 
 /// A cluster that is ready may still be electing the leaders of what is being created.
 const INITIALISE_LIMIT: Duration = Duration::from_secs(30);
@@ -106,6 +106,27 @@ impl Clients {
             highest_unique: (self.workers.iter().map(|w| w.script.highest_unique()))
                 .fold(0, u64::max),
         }
+    }
+
+    #[doc(hidden)]
+    pub fn state(&self) -> ClientsState {
+        ClientsState {
+            clients: self.workers.iter().map(Worker::state).collect(),
+            generations: self.site.keys.generations(),
+            results: self.site.own.remembered(),
+        }
+    }
+
+    /// Goes on from where these same clients stopped on another machine.
+    #[doc(hidden)]
+    pub fn resume(&mut self, state: ClientsState) -> Result<(), ClientError> {
+        let mut earlier = BTreeMap::from_iter(state.clients);
+        for worker in &mut self.workers {
+            let own = earlier.remove(&worker.index);
+            worker.resume(own.ok_or_else(|| ClientError::new("a client was not handed over"))?);
+        }
+        self.site.keys.resume(&state.generations);
+        self.site.own.resume(state.results)
     }
 
     /// Runs the load from `start_ns` on the monotonic clock, for its duration or until `stop`,

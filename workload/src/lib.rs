@@ -10,6 +10,7 @@ mod driver;
 mod drivers;
 mod endpoint;
 mod generators;
+mod handover;
 mod recorder;
 mod schedule;
 #[doc(hidden)]
@@ -31,6 +32,8 @@ pub use drivers::{DRIVERS, Entry, find};
 pub use endpoint::{ClientProcesses, Endpoint, Render};
 #[doc(hidden)]
 pub use generators::{OwnLoad, nth_key};
+#[doc(hidden)]
+pub use handover::ClientsState;
 pub use recorder::Sink;
 pub use spec::{LoadSpec, UsedKey};
 #[doc(hidden)]

@@ -63,7 +63,8 @@ impl LoadSpec {
 pub struct UsedKey(pub String);
 
 /// Numbers that no other client draws, on any node, without the nodes talking to each other.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Stripe {
     next: u64,
     stride: u64,

@@ -11,6 +11,7 @@ use crate::cues::{Caution, Cues};
 use crate::driver::{Answer, Connection, Driver, OpError, Request};
 use crate::drivers::GeneratorProgram;
 use crate::generators::{KeyPool, OwnOperations, Script, final_op_type};
+use crate::handover::ClientState;
 use crate::recorder::{Recorder, nanos, now, sleep_until};
 use crate::schedule::Schedule;
 use crate::spec::Stripe;
@@ -60,7 +61,7 @@ impl ClientContext {
 
 pub(crate) struct Worker {
     site: Arc<ClientContext>,
-    index: u32,
+    pub index: u32,
     pub script: Script,
     generator: Option<GeneratorProgram>,
     connection: Option<Box<dyn Connection>>,
@@ -92,6 +93,22 @@ impl Worker {
             broken: None,
             site,
         })
+    }
+
+    pub fn state(&self) -> (u32, ClientState) {
+        let state = ClientState {
+            process_id: self.process_id,
+            process_ids: self.process_ids,
+            op_ids: self.op_ids,
+            script: self.script.state(),
+        };
+        (self.index, state)
+    }
+
+    pub fn resume(&mut self, state: ClientState) {
+        (self.process_id, self.process_ids) = (state.process_id, state.process_ids);
+        self.op_ids = state.op_ids;
+        self.script.resume(state.script);
     }
 
     pub async fn start_generator(&mut self, command: &str) -> Result<(), ClientError> {

@@ -98,13 +98,16 @@ impl RoundTrips {
 
 /// Puts one agent's times on a round's timeline. The shift is fixed for the round, so that a
 /// client's operations keep their order, and what is uncertain about it becomes their error.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct ClockMapping {
     /// Absent where all the round's agents read one clock.
     measured: Option<Arc<AgentLink>>,
     offset: Nanos,
     /// The start of the load, on the coordinator's clock.
     origin: Nanos,
+    /// The one clock of a round's first agents, for one that joined them. Their times have no error
+    /// among themselves, so this one's must also bear what is uncertain about theirs.
+    shared: Option<Box<ClockMapping>>,
 }
 
 impl ClockMapping {
@@ -131,20 +134,41 @@ impl ClockMapping {
                     measured: None,
                     offset: 0,
                     origin,
+                    shared: None,
                 }
             }
             Some(common) => ClockMapping {
                 measured: None,
                 offset: common.middle(),
                 origin,
+                shared: None,
             },
             None => ClockMapping {
                 measured: Some(agent.clone()),
                 offset: offset(agent).middle(),
                 origin,
+                shared: None,
             },
         });
         each.collect()
+    }
+
+    /// For an agent that joins in the middle of the round. This mapping is that of `first`, which
+    /// was there at its start.
+    pub fn for_newcomer(&self, first: &Arc<AgentLink>, agent: &Arc<AgentLink>) -> ClockMapping {
+        let pair = ClockMapping::for_all(&[first.clone(), agent.clone()], self.origin);
+        if self.measured.is_none() && pair[1].measured.is_none() {
+            return self.clone();
+        }
+        let shared = self.measured.is_none().then(|| ClockMapping {
+            measured: Some(first.clone()),
+            ..self.clone()
+        });
+        ClockMapping {
+            measured: Some(agent.clone()),
+            shared: shared.map(Box::new),
+            ..pair[1].clone()
+        }
     }
 
     pub fn on_agent(&self, ts: Nanos) -> Nanos {
@@ -163,9 +187,16 @@ impl ClockMapping {
             .measured
             .as_ref()
             .map(|agent| agent.round_trips().during(interval));
-        bounds.map_or(0, |bounds| {
+        let own = bounds.map_or(0, |bounds| {
             bounds.map_or(Nanos::MAX / 4, |bounds| bounds.furthest_from(self.offset))
-        })
+        });
+        let of_shared = self.shared.as_ref().map_or(0, |shared| {
+            shared.error(Interval {
+                from_ts: shared.on_agent(self.place(interval.from_ts)),
+                to_ts: shared.on_agent(self.place(interval.to_ts)),
+            })
+        });
+        own.saturating_add(of_shared)
     }
 
     /// An interval of the timeline that certainly holds this one of the agent's.

@@ -169,6 +169,20 @@ impl Site for FleetSite {
         held.await.map_err(|cause| cause.to_string())
     }
 
+    async fn take_agent(&self, name: &str) -> Result<Arc<AgentLink>, String> {
+        let (fleet, run) = (&self.fleet, &self.run);
+        let is_it = |agent: &Arc<AgentLink>| agent.name == name;
+        // A machine that was added for the pod may start its agent later than the pod.
+        let joined = fleet.registry.wait_for(|agents| agents.iter().any(is_it));
+        let agents = tokio::time::timeout(fleet.config.patience, joined).await;
+        let agent = agents.into_iter().flatten().find(is_it);
+        let agent = agent.ok_or_else(|| format!("no agent named `{name}` has joined"))?;
+        let names = BTreeSet::from([name.to_owned()]);
+        let held = fleet.reserve(run, &names, false).await;
+        held.map_err(|cause| cause.to_string())?;
+        Ok(agent)
+    }
+
     fn shares_files(&self) -> bool {
         false
     }

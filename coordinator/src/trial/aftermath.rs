@@ -31,10 +31,11 @@ impl RunningRound<'_> {
     /// Says for each node whether it settled.
     pub(super) async fn settle(&self) -> Vec<bool> {
         let notes = &self.system.notes;
-        let nodes = self.system.nodes.iter().zip(&self.timelines);
-        let recoveries = join_all(nodes.map(|(node, timeline)| async {
-            let Readiness { reached, running } =
-                notes.keep(node.ask(Request::Await(Condition::Settled)).await)?;
+        let nodes = self.system.nodes.iter().enumerate();
+        let recoveries = join_all(nodes.map(|(index, node)| async move {
+            let (session, Readiness { reached, running }) =
+                notes.keep(self.await_node(index, Condition::Settled).await)?;
+            let timeline = session.timeline();
             let settled_ts = reached.as_ref().ok().map(|at_ns| timeline.place(*at_ns));
             Some(Recovery {
                 node: node.name.clone(),
@@ -94,8 +95,9 @@ impl RunningRound<'_> {
             let nodes = self.system.nodes.iter().enumerate();
             let tried = join_all(nodes.map(|(index, node)| async move {
                 // An agent of an earlier release refuses, which leaves the proof to the load.
-                let loaded: Loaded = node.ask(Request::TryWrites).await.unwrap_or_default();
-                self.keep_loaded(index, Ok(loaded))
+                let session = node.session();
+                let loaded: Loaded = session.ask(Request::TryWrites).await.unwrap_or_default();
+                self.keep_loaded(index, &session, Ok(loaded))
             }));
             let can_write = tried.await.iter().any(|operations| *operations > 0);
             if !can_write || !self.has_settled() || began.elapsed() >= limit {
@@ -135,11 +137,9 @@ impl RunningRound<'_> {
                 true => FINAL_READ_TIME,
                 false => UNSETTLED_READ_TIME,
             });
-            let keys = keys.to_vec();
-            self.keep_loaded(
-                index,
-                node.ask(Request::FinalReads { keys, deadline }).await,
-            );
+            let (keys, session) = (keys.to_vec(), node.session());
+            let loaded = session.ask(Request::FinalReads { keys, deadline }).await;
+            self.keep_loaded(index, &session, loaded);
         }))
         .await;
     }

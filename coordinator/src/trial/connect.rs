@@ -8,7 +8,7 @@ use refute_verdict::{Phase, Problem, ProblemKind};
 
 use super::leader::Question;
 use super::start::first_readiness;
-use super::{System, problem, refused};
+use super::{System, TrialNode, problem, refused};
 use crate::{TrialPlace, lock};
 
 impl System {
@@ -19,14 +19,15 @@ impl System {
         place: &TrialPlace,
     ) -> Result<(), Problem> {
         self.notes.enter(Phase::CONNECT);
+        (self.nodes.iter()).for_each(|node| lock(&node.trail).round = None);
         if let (Some(workload), Some(model)) = (&spec.scenario.workload, spec.scenario.model) {
             let total_clients = workload.clients(self.nodes.len());
             let key_prefix = lock(&self.key_names).prefix(spec, &place.id);
             let unique_above =
                 (model == Model::Custom).then(|| lock(&self.unique_numbers).floor(spec));
-            let round = |clients| {
+            let round = |node: &TrialNode, clients| {
                 let (workload, key_prefix) = (workload.clone(), key_prefix.clone());
-                Request::Configure(Box::new(RoundSpec {
+                let round = RoundSpec {
                     model,
                     workload,
                     clients,
@@ -35,10 +36,13 @@ impl System {
                     key_prefix,
                     seed: spec.seed,
                     unique_above,
-                }))
+                    resumed: None,
+                };
+                lock(&node.trail).round = Some(round.clone());
+                Request::Configure(Box::new(round))
             };
             try_join_all(self.nodes.iter().map(|node| async {
-                node.ask::<()>(round(Vec::new())).await?;
+                node.ask::<()>(round(node, Vec::new())).await?;
                 first_readiness(node, Condition::DriverSettled).await
             }))
             .await?;
@@ -47,7 +51,8 @@ impl System {
             self.nodes[hosts[0]].ask::<()>(Request::Initialise).await?;
             let hosts = &hosts[..hosts.len().min(total_clients as usize)];
             try_join_all(hosts.iter().enumerate().map(|(turn, &node)| {
-                let request = round((turn as u32..total_clients).step_by(hosts.len()).collect());
+                let clients = (turn as u32..total_clients).step_by(hosts.len()).collect();
+                let request = round(&self.nodes[node], clients);
                 async move {
                     self.nodes[node].ask::<()>(request).await?;
                     self.nodes[node].ask::<()>(Request::Connect).await
@@ -62,7 +67,8 @@ impl System {
                 .edit(|seen| seen.observations.client_nodes = names);
         }
         let calibrated = self.nodes.iter().map(|node| async {
-            node.agent
+            node.session()
+                .agent
                 .calibrate(SESSION_LEASE)
                 .await
                 .map_err(|cause| refused(&node.name, cause))

@@ -7,6 +7,10 @@ use refute_verdict::reads_first;
 
 use super::load_end::NOTABLE_LATENESS;
 use super::round::RunningRound;
+use crate::lock;
+
+/// A time of the round, and the request that tells it.
+pub(super) type Cue = (Nanos, fn(Nanos) -> Request);
 
 impl RunningRound<'_> {
     /// The last fault spares a key from its start, for what it loses at once, and another from its
@@ -42,10 +46,24 @@ impl RunningRound<'_> {
 
     /// Tells each node with clients a time, on its own clock. An agent of an earlier release
     /// refuses, and its clients go on as they were.
-    pub(super) async fn tell_clients(&self, ts: Nanos, request: impl Fn(Nanos) -> Request) {
+    pub(super) async fn tell_clients(&self, ts: Nanos, request: fn(Nanos) -> Request) {
         let with_clients = (self.system.notes).edit(|seen| seen.observations.client_nodes.clone());
-        let nodes = self.system.nodes.iter().zip(&self.timelines);
-        let told = nodes.filter(|(node, _)| with_clients.contains(&node.name));
-        join_all(told.map(|(node, timeline)| node.call(request(timeline.on_agent(ts))))).await;
+        let sessions = {
+            let mut cues = lock(&self.cues);
+            cues.push((ts, request));
+            let told = (self.system.nodes.iter()).filter(|it| with_clients.contains(&it.name));
+            Vec::from_iter(told.map(|node| node.session()))
+        };
+        let each = sessions.iter();
+        join_all(each.map(|it| it.call(request(it.timeline().on_agent(ts))))).await;
+    }
+
+    /// What a session must be told that gets its node through `switch`. It hears each later cue
+    /// like any other, and so none twice.
+    pub(super) fn cues_until(&self, switch: impl FnOnce()) -> Vec<Cue> {
+        let cues = lock(&self.cues);
+        switch();
+        let extend: fn(Nanos) -> Request = |until_ns| Request::ExtendLoad { until_ns };
+        [&[(self.spec.duration.nanos(), extend)], &cues[..]].concat()
     }
 }

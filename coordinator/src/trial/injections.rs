@@ -3,7 +3,7 @@
 use refute_history::units::Period;
 use refute_history::{Bound, Evidence, FaultRecord, SentSignal, Side};
 use refute_plan::{Fault, FaultKind, Leader, Requirement, Target, TargetError};
-use refute_proto::{Condition, Readiness, Request};
+use refute_proto::Condition;
 
 use super::leader::{NoLeader, Question};
 use super::round::RunningRound;
@@ -82,14 +82,14 @@ impl<'a> RunningRound<'a> {
     pub(super) async fn aim(&'a self, step: &Step<'_>, fault: &Fault) -> Result<Aim<'a>, AimError> {
         let system = self.system;
         system.relocate().await;
+        self.await_moves().await;
         let leader = self.leader_if(question(step, fault)).await?;
         let resolved = fault.resolve_around(step.scheduled, &system.members(), leader.as_ref())?;
         let parts = (resolved.injections.into_iter()).filter_map(|(name, injection)| {
             let index = system.nodes.iter().position(|node| node.name == name)?;
             Some(Part {
                 index,
-                node: &system.nodes[index],
-                timeline: &self.timelines[index],
+                session: system.nodes[index].session(),
                 injection: injection.in_trial(self.spec.seed),
             })
         });
@@ -107,12 +107,12 @@ impl<'a> RunningRound<'a> {
             until: None,
         };
         // Each node's turn is an injection of its own, with its own evidence.
-        let turn = |mut part: Part<'a>| {
+        let turn = |mut part: Part| {
             let downtime = fault.length.unwrap_or(RESTART_DOWNTIME);
             part.injection.length = downtime.min(step.scheduled.length);
             let own = FaultRecord {
-                description: format!("{} {}", fault.kind.name(), part.node.name),
-                nodes: vec![part.node.name.clone()],
+                description: format!("{} {}", fault.kind.name(), part.session.node),
+                nodes: vec![part.session.node.clone()],
                 ..record.clone()
             };
             wave(own, vec![part])
@@ -173,14 +173,14 @@ impl<'a> RunningRound<'a> {
         for (turn, wave) in (1..).zip(waves) {
             rolling.take_if(|_| turn == count);
             let is_rolling = step.fault.kind.facts().is_rolling;
-            let restarted = wave.parts.first().filter(|_| is_rolling).map(|it| it.node);
+            let restarted = wave.parts.first().filter(|_| is_rolling).map(|it| it.index);
             let timing = std::mem::replace(&mut timing, Timing::OnceArmed);
             let mut record = self.apply(step, wave, timing).await;
             let mut stuck = None;
             if let Some(node) = restarted {
-                let readiness = node.ask::<Readiness>(Request::Await(Condition::Ready));
+                let readiness = self.await_node(node, Condition::Ready);
                 stuck = match self.system.notes.keep(readiness.await) {
-                    Some(readiness) => readiness.reached.err(),
+                    Some((_, readiness)) => readiness.reached.err(),
                     None => Some("the trial was cut short".to_owned()),
                 };
             }

@@ -9,7 +9,6 @@ use refute_proto::{LeaderAnswer, Request};
 use tokio::time::sleep;
 
 use super::{System, TrialNode};
-use crate::agents::ClockMapping;
 
 /// How long Refute waits for there to be exactly one leader.
 const ELECTION_TIME: Duration = Duration::from_secs(10);
@@ -130,26 +129,21 @@ impl System {
     }
 
     /// Samples every node until it is dropped. A node that hangs delays only its own samples.
-    pub(super) async fn sample_leaders(&self, timelines: &[ClockMapping]) {
-        join_all(
-            self.nodes
-                .iter()
-                .zip(timelines)
-                .map(|(node, timeline)| async {
-                    while let Ok(LeaderAnswer { asked, leader, .. }) =
-                        node.ask(Request::IsLeader).await
-                    {
-                        let sample = LeaderSample {
-                            node: node.name.clone(),
-                            asked: timeline.enclose(asked),
-                            leader,
-                        };
-                        self.notes
-                            .edit(|seen| seen.observations.leaders.push(sample));
-                        sleep(SAMPLE_EVERY).await;
-                    }
-                }),
-        )
+    pub(super) async fn sample_leaders(&self) {
+        join_all(self.nodes.iter().map(|node| async {
+            while let session = node.session()
+                && let Ok(LeaderAnswer { asked, leader, .. }) = session.ask(Request::IsLeader).await
+            {
+                let sample = LeaderSample {
+                    node: node.name.clone(),
+                    asked: session.timeline().enclose(asked),
+                    leader,
+                };
+                self.notes
+                    .edit(|seen| seen.observations.leaders.push(sample));
+                sleep(SAMPLE_EVERY).await;
+            }
+        }))
         .await;
     }
 }

@@ -85,6 +85,13 @@ impl NodeLog {
         (early.iter()).try_for_each(|(at_ns, text)| self.write(*at_ns, text))
     }
 
+    /// The next lines come from this agent, which may be another than that of the last ones.
+    pub fn change_clock(&mut self, origin_ns: Nanos) {
+        if let Clock::Started(known) = &mut self.clock {
+            *known = origin_ns;
+        }
+    }
+
     pub fn append(&mut self, at_ns: Option<Nanos>, text: &str) -> io::Result<()> {
         let quote = |line: &str| line.chars().take(QUOTED_CHARACTERS).collect::<String>();
         let alarming = |text: &&str| ALARMS.iter().any(|alarm| text.contains(alarm));

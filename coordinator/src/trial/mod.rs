@@ -8,6 +8,7 @@ mod connect;
 mod cues;
 mod cut_short;
 mod elections;
+mod following;
 mod injections;
 mod key_names;
 mod lateness;
@@ -22,6 +23,7 @@ pub(crate) mod placement;
 mod recording;
 mod round;
 mod secrets;
+mod sessions;
 pub(crate) mod shipping;
 mod snapshots;
 mod start;
@@ -38,14 +40,13 @@ mod waves;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use refute_plan::{Step, TrialSpec};
-use refute_proto::{Closed, Refusal, Request, UsedKey};
+use refute_proto::{Refusal, UsedKey};
 use refute_verdict::{Phase, Problem, ProblemKind, SEEN_REVISION, TrialObservations};
 use tokio_util::sync::CancellationToken;
 use tracing::{Instrument, Span, info_span};
@@ -56,9 +57,6 @@ use operator::Operator;
 pub(crate) use operator::moved_commands;
 use recording::Recording;
 use secrets::Secrets;
-
-/// How long an agent may take to heal, stop and inspect a node.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Runs trials on the agents of a cluster.
 #[derive(Clone)]
@@ -253,7 +251,7 @@ impl LiveSystem for System {
         self.notes.enter("stop");
         let mut problems = last.problems.iter();
         let lost_an_agent = problems.any(|problem| problem.kind == ProblemKind::AgentLost);
-        let closing = join_all(self.nodes.iter().map(|node| close(node, lost_an_agent)));
+        let closing = join_all(self.nodes.iter().map(|node| node.close(lost_an_agent)));
         let mut residue = closing.instrument(self.notes.span.clone()).await.concat();
         if let Some(operator) = &self.operator {
             if let Some(down) = &self.down {
@@ -276,22 +274,4 @@ impl LiveSystem for System {
         logs::quote_in_problems(last);
         self.secrets.redact_seen(last);
     }
-}
-
-async fn close(node: &TrialNode, lost_an_agent: bool) -> Vec<String> {
-    let closed = node
-        .agent
-        .call(&node.session, &Request::Close, CLOSE_TIMEOUT)
-        .await;
-    node.agent.forget_session(&node.session);
-    let residue = match closed.and_then(|answer| answer.read::<Closed>()) {
-        Ok(closed) => closed.residue,
-        // A lost agent heals by its leases and its journal, and the trial's verdict tells of it.
-        Err(_) if lost_an_agent || !node.opened.load(Relaxed) => Vec::new(),
-        Err(cause) => vec![format!("unknown, since it was not inspected: {cause}")],
-    };
-    residue
-        .into_iter()
-        .map(|left| format!("{}: {left}", node.name))
-        .collect()
 }

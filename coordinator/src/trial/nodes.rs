@@ -1,39 +1,42 @@
 //! A node of a trial, and the way to ask its agent.
 
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use futures::future::join_all;
 use refute_plan::Member;
 use refute_proto::{Answer, AnswerBody, Location, Refusal, Request};
 use refute_verdict::Problem;
 
-use super::{System, refused};
-use crate::{AgentLink, lock};
+use super::System;
+use super::following::PodTrail;
+use super::sessions::NodeSession;
+use crate::lock;
 
 pub struct TrialNode {
     pub name: String,
-    pub agent: Arc<AgentLink>,
-    pub session: String,
     pub attached: bool,
-    /// Whether its agent took it on, and so has something to inspect.
-    pub opened: AtomicBool,
     pub member: Mutex<Member>,
-    /// Agents bound each request themselves. This is for the one that does not.
-    pub call_timeout: Duration,
+    /// Never empty. The first has the node now. The others had it, or are about to.
+    pub sessions: Mutex<Vec<Arc<NodeSession>>>,
+    pub trail: Mutex<PodTrail>,
 }
 
 impl TrialNode {
+    /// Keep it for a request that names an earlier one's fault or watch, and for any time.
+    pub fn session(&self) -> Arc<NodeSession> {
+        lock(&self.sessions)[0].clone()
+    }
+
+    pub fn all_sessions(&self) -> Vec<Arc<NodeSession>> {
+        lock(&self.sessions).clone()
+    }
+
     pub async fn call(&self, request: Request) -> Result<Answer, Refusal> {
-        self.agent
-            .call(&self.session, &request, self.call_timeout)
-            .await
+        self.session().call(request).await
     }
 
     pub async fn ask<T: AnswerBody>(&self, request: Request) -> Result<T, Problem> {
-        let answer = self.call(request).await.and_then(|answer| answer.read());
-        answer.map_err(|refusal| refused(&self.name, refusal))
+        self.session().ask(request).await
     }
 
     pub fn move_to(&self, location: Location) {
@@ -43,6 +46,18 @@ impl TrialNode {
             member.addresses = location.addresses;
         }
         member.dir = location.dir;
+        let mut trail = lock(&self.trail);
+        (trail.uid, trail.replacements) = (location.pod_uid, location.replacements);
+    }
+
+    /// Every session is closed in the end, the one that has the node first. Two on one agent would
+    /// otherwise take what the other has made for residue.
+    pub async fn close(&self, lost_an_agent: bool) -> Vec<String> {
+        let mut residue = Vec::new();
+        for session in self.all_sessions() {
+            residue.extend(session.close(lost_an_agent).await);
+        }
+        residue
     }
 }
 
@@ -59,7 +74,10 @@ impl System {
         let before = self.members();
         let attached = self.nodes.iter().filter(|node| node.attached);
         join_all(attached.map(|node| async {
-            if let Ok(location) = node.ask(Request::Locate).await {
+            let session = node.session();
+            if let Ok(location) = session.ask(Request::Locate).await
+                && !session.superseded.is_cancelled()
+            {
                 node.move_to(location);
             }
         }))
@@ -79,7 +97,8 @@ impl System {
     pub(super) async fn abortable<T>(&self, work: impl Future<Output = T>) -> T {
         let abort = async {
             self.notes.broken.cancelled().await;
-            join_all(self.nodes.iter().map(|node| node.call(Request::Abort))).await;
+            let sessions = Vec::from_iter(self.nodes.iter().flat_map(TrialNode::all_sessions));
+            join_all(sessions.iter().map(|it| it.call(Request::Abort))).await;
             std::future::pending().await
         };
         tokio::select! {

@@ -62,5 +62,6 @@ pub(super) fn opening(
         seed: spec.seed,
         vars: spec.vars.clone(),
         env,
+        replacement: None,
     }
 }

@@ -10,6 +10,7 @@ use refute_history::{Interval, NEVER, Nanos, NodeChange, NodeEvent, Operation, V
 use refute_verdict::{CatchUp, LogRecord, ProblemKind, TrialObservations};
 
 use super::logs::NodeLog;
+use super::sessions::SessionClock;
 use super::{Secrets, problem};
 use crate::agents::ClockMapping;
 use crate::{TrialPlace, lock};
@@ -30,13 +31,12 @@ struct State {
     /// When faults begin and end, in order.
     boundaries: Vec<Nanos>,
     /// With the node's index, and still on its agent's clock.
-    events: Vec<(usize, Nanos, String, NodeChange)>,
+    events: Vec<(usize, SessionClock, Nanos, String, NodeChange)>,
     failure: Option<io::Error>,
 }
 
 struct NodeState {
     name: String,
-    timeline: Option<ClockMapping>,
     log: Option<NodeLog>,
     operations: u64,
     last_final_failed: bool,
@@ -76,7 +76,6 @@ impl Recording {
         let mut state = lock(&self.state);
         state.nodes.push(NodeState {
             name: name.to_owned(),
-            timeline: None,
             log: None,
             operations: 0,
             last_final_failed: false,
@@ -103,11 +102,11 @@ impl Recording {
         }
     }
 
+    /// Starts the clocks of the logs.
     pub fn set_timelines(&self, timelines: &[ClockMapping]) {
         let mut state = lock(&self.state);
         let mut stamped = Ok(());
         for (node, timeline) in state.nodes.iter_mut().zip(timelines) {
-            node.timeline = Some(timeline.clone());
             if let Some(log) = &mut node.log {
                 stamped = stamped.and(log.set_clock(timeline.on_agent(0)));
             }
@@ -131,10 +130,9 @@ impl Recording {
         boundaries.sort_unstable();
     }
 
-    pub fn add_operations(&self, node: usize, mut ops: Vec<Operation>) {
+    pub fn add_operations(&self, node: usize, clock: &SessionClock, mut ops: Vec<Operation>) {
         let state = &mut *lock(&self.state);
-        let (Some(history), Some(timeline)) = (&mut state.history, &state.nodes[node].timeline)
-        else {
+        let (Some(history), Some(timeline)) = (&mut state.history, clock.get()) else {
             return;
         };
         let times = || {
@@ -169,21 +167,28 @@ impl Recording {
     }
 
     /// An agent of the first release gives no time.
-    pub fn add_log(&self, node: usize, at_ns: Option<Nanos>, lines: &[u8]) {
+    pub fn add_log(&self, node: usize, clock: &SessionClock, at_ns: Option<Nanos>, lines: &[u8]) {
         let mut text = String::from_utf8_lossy(lines).into_owned();
         self.secrets.redact(&mut text);
         let mut state = lock(&self.state);
-        let written = state.nodes[node]
-            .log
-            .as_mut()
-            .map_or(Ok(()), |log| log.append(at_ns, &text));
+        let written = state.nodes[node].log.as_mut().map_or(Ok(()), |log| {
+            clock.get().inspect(|it| log.change_clock(it.on_agent(0)));
+            log.append(at_ns, &text)
+        });
         state.note(written);
     }
 
-    pub fn add_event(&self, node: usize, at_ns: Nanos, process: String, change: NodeChange) {
+    pub fn add_event(
+        &self,
+        node: usize,
+        clock: &SessionClock,
+        at_ns: Nanos,
+        process: String,
+        change: NodeChange,
+    ) {
         let events = &mut lock(&self.state).events;
         if events.len() < MAX_EVENTS {
-            events.push((node, at_ns, process, change));
+            events.push((node, clock.clone(), at_ns, process, change));
         }
     }
 
@@ -255,17 +260,11 @@ impl Recording {
         let events = state
             .events
             .drain(..)
-            .map(|(node, at_ns, process, change)| {
-                let NodeState { name, timeline, .. } = &state.nodes[node];
-                let ts = timeline
-                    .as_ref()
-                    .map_or(0, |timeline| timeline.place(at_ns));
-                NodeEvent {
-                    ts,
-                    node: name.clone(),
-                    process,
-                    change,
-                }
+            .map(|(node, clock, at_ns, process, change)| NodeEvent {
+                ts: clock.get().map_or(0, |timeline| timeline.place(at_ns)),
+                node: state.nodes[node].name.clone(),
+                process,
+                change,
             });
         seen.observations.node_events = events.collect();
         seen.observations.node_events.sort_by_key(|event| event.ts);

@@ -1,10 +1,10 @@
 //! One round on a system that runs: load with faults, heal, settle and final reads.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use futures::future::join_all;
+use futures::future::{join, join_all};
 use refute_history::units::Period;
 use refute_history::{CheckerName, Interval, Nanos, Snapshot};
 use refute_plan::{Place, Step, TrialSpec};
@@ -12,11 +12,13 @@ use refute_proto::{Health, Loaded, Request, UsedKey, clock};
 use refute_verdict::{ClientCrashes, HostHealth, Problem, ProblemKind, Program, REREAD_REACH};
 use tokio_util::sync::CancellationToken;
 
+use super::cues::Cue;
 use super::load_end::LoadEnd;
 use super::operator::COMMAND_TIMEOUT;
-use super::{System, problem};
+use super::sessions::NodeSession;
+use super::{System, TrialNode, problem};
 use crate::agents::ClockMapping;
-use crate::{Event, TrialPlace, lock};
+use crate::{AgentLink, Event, TrialPlace, lock};
 
 /// How far ahead the start of the load is set, so that all clients start together.
 const STARTING_TIME: Nanos = 10_000_000;
@@ -30,8 +32,8 @@ pub(super) struct RunningRound<'a> {
     pub system: &'a System,
     pub spec: &'a TrialSpec,
     pub place: &'a TrialPlace,
-    /// One for each node.
-    pub timelines: Vec<ClockMapping>,
+    /// One of the agents that it began with, and that one's clock.
+    first_agent: Option<(Arc<AgentLink>, ClockMapping)>,
     /// The start of the load, on the coordinator's clock.
     pub origin: Nanos,
     pub load_end: LoadEnd,
@@ -39,6 +41,8 @@ pub(super) struct RunningRound<'a> {
     /// One for each of the schedule's injections.
     pub steps: Vec<super::steps::Step<'a>>,
     clients: Mutex<ClientTotals>,
+    /// What the clients have been told so far, for those that start again on another machine.
+    pub cues: Mutex<Vec<Cue>>,
 }
 
 /// What the agents have said of their clients so far.
@@ -72,7 +76,11 @@ impl System {
         let Some(mut before) = connected.and_then(|connected| self.notes.keep(connected)?) else {
             return;
         };
-        let agents: Vec<_> = self.nodes.iter().map(|node| node.agent.clone()).collect();
+        let agents: Vec<_> = self
+            .nodes
+            .iter()
+            .map(|node| node.session().agent.clone())
+            .collect();
         let origin = clock::now()
             + STARTING_TIME
             + agents
@@ -80,11 +88,17 @@ impl System {
                 .map(|agent| agent.round_trip())
                 .max()
                 .unwrap_or(0);
+        let timelines = ClockMapping::for_all(&agents, origin);
+        for (node, timeline) in self.nodes.iter().zip(&timelines) {
+            node.session().clock.set(timeline.clone());
+        }
+        self.recording.set_timelines(&timelines);
         let round = RunningRound {
             system: self,
             spec,
             place,
-            timelines: ClockMapping::for_all(&agents, origin),
+            first_agent: agents.first().cloned().zip(timelines.first().cloned()),
+            cues: Mutex::default(),
             origin,
             load_end: LoadEnd::new(spec.duration.nanos()),
             load_over: CancellationToken::new(),
@@ -96,7 +110,6 @@ impl System {
                 last_answer_ts: BTreeMap::new(),
             }),
         };
-        self.recording.set_timelines(&round.timelines);
         for Snapshot { taken, .. } in &mut before {
             (taken.from_ts, taken.to_ts) = (taken.from_ts - origin, taken.to_ts - origin);
         }
@@ -123,6 +136,14 @@ impl RunningRound<'_> {
         clock::now() - self.origin
     }
 
+    /// For an agent that a node moves to.
+    pub fn timeline_of(&self, agent: &Arc<AgentLink>) -> ClockMapping {
+        let first = self.first_agent.as_ref();
+        first.map_or_else(Default::default, |(first, its)| {
+            its.for_newcomer(first, agent)
+        })
+    }
+
     /// Ends early when the trial breaks.
     pub async fn sleep_until(&self, ts: Nanos) {
         let sleep = tokio::time::sleep(clock::until(self.origin.saturating_add(ts)));
@@ -134,7 +155,9 @@ impl RunningRound<'_> {
         let (system, notes) = (self.system, &self.system.notes);
         notes.enter("load");
         let survey = self.begin_survey().await;
+        let has_settled = CancellationToken::new();
         let faulted = async {
+            let _has_settled = has_settled.drop_guard_ref();
             tokio::join!(self.load(), self.run_steps());
             notes.enter("settle");
             let settled = self.settle().await;
@@ -145,7 +168,7 @@ impl RunningRound<'_> {
             }
         };
         let settled = tokio::select! {
-            done = faulted => done,
+            (done, ()) = join(faulted, self.follow_pods(&has_settled)) => done,
             never = self.watch() => match never {},
         };
         let mut keys = std::mem::take(&mut self.clients().keys);
@@ -165,9 +188,12 @@ impl RunningRound<'_> {
                 .iter()
                 .enumerate()
                 .map(|(index, node)| async move {
-                    if let Some(health) = notes.keep(node.ask(Request::EndRound).await) {
-                        self.note_health(&node.name, health);
+                    for session in node.all_sessions() {
+                        if let Some(health) = notes.keep(session.ask(Request::EndRound).await) {
+                            self.note_health(&node.name, health);
+                        }
                     }
+                    self.close_former_sessions(node).await;
                     let made = self.clients().operations[index];
                     let received = system.recording.operations_of(index);
                     if made != received {
@@ -194,7 +220,7 @@ impl RunningRound<'_> {
         let system = self.system;
         let sampling = async {
             if self.spec.scenario.uses(CheckerName::SingleLeader) {
-                system.sample_leaders(&self.timelines).await;
+                system.sample_leaders().await;
             }
         };
         let telling = async {
@@ -205,11 +231,12 @@ impl RunningRound<'_> {
                 });
                 system.relocate().await;
                 // An agent that has nothing to do just now must still be missed at once.
-                if let Some(node) = system.nodes.iter().find(|node| node.agent.is_lost()) {
-                    let message = format!("the agent `{}` was lost", node.agent.name);
+                let mut sessions = system.nodes.iter().map(TrialNode::session);
+                if let Some(lost) = sessions.find(|it| it.agent.is_lost()) {
+                    let message = format!("the agent `{}` was lost", lost.agent.name);
                     system
                         .notes
-                        .report(problem(ProblemKind::AgentLost, Some(&node.name), message));
+                        .report(problem(ProblemKind::AgentLost, Some(&lost.node), message));
                 }
             }
         };
@@ -217,17 +244,18 @@ impl RunningRound<'_> {
         tokio::join!(telling, sampling, self.sample_snapshots(), probing).0
     }
 
+    /// Returns when the node's clients have stopped, or have been handed over.
+    pub async fn load_on(&self, index: usize, session: &NodeSession, from_ts: Nanos) {
+        let start_ns = session.timeline().on_agent(from_ts);
+        let loaded = session.ask(Request::Load { start_ns }).await;
+        self.keep_loaded(index, session, loaded);
+    }
+
     async fn load(&self) {
-        let nodes = self.system.nodes.iter().zip(&self.timelines).enumerate();
-        let clients = join_all(nodes.map(|(index, (node, timeline))| async move {
-            self.keep_loaded(
-                index,
-                node.ask(Request::Load {
-                    start_ns: timeline.on_agent(0),
-                })
-                .await,
-            )
-        }));
+        let nodes = self.system.nodes.iter().enumerate();
+        let clients = join_all(
+            nodes.map(|(index, node)| async move { self.load_on(index, &node.session(), 0).await }),
+        );
         let timed = async {
             let to_ts = match &self.spec.scenario.command {
                 Some(command) => {
@@ -295,7 +323,12 @@ impl RunningRound<'_> {
     }
 
     /// Takes in an agent's answer about its clients, and says how many operations they made.
-    pub fn keep_loaded(&self, index: usize, loaded: Result<Loaded, Problem>) -> u64 {
+    pub fn keep_loaded(
+        &self,
+        index: usize,
+        session: &NodeSession,
+        loaded: Result<Loaded, Problem>,
+    ) -> u64 {
         let (notes, node) = (&self.system.notes, &self.system.nodes[index].name);
         let loaded = notes.keep(loaded).unwrap_or_default();
         if let Some(cause) = &loaded.broken {
@@ -316,7 +349,7 @@ impl RunningRound<'_> {
             }
         });
         crate::lock(&self.system.unique_numbers).note(loaded.highest_unique);
-        let place = |ns: Option<Nanos>| ns.map(|ns| self.timelines[index].place(ns));
+        let place = |ns: Option<Nanos>| ns.map(|ns| session.timeline().place(ns));
         let mut totals = self.clients();
         totals.operations[index] += loaded.operations;
         totals.keys.extend(loaded.keys);

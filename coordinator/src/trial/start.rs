@@ -1,22 +1,22 @@
 //! From nothing to a system that is ready for load.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use futures::future::{join_all, try_join_all};
 use refute_history::CommandOutcome;
 use refute_history::units::Period;
-use refute_plan::{Member, Place, Step, Templates, TrialSpec};
-use refute_proto::{Condition, Content, PlanDir, Readiness, Request};
+use refute_plan::{Member, Place, RunsOn, Step, Templates, TrialSpec};
+use refute_proto::{Condition, PlanDir, Readiness, Request};
 use refute_verdict::{Problem, ProblemKind, StepRecord};
 use tokio_util::sync::CancellationToken;
 
 use super::opening::opening;
 use super::operator::{self, COMMAND_TIMEOUT, Operator};
 use super::placement::{self, Placement};
+use super::sessions::NodeSession;
 use super::{ClusterExecutor, System, TrialNode, problem, shipping};
-use crate::agents::Inbox;
 use crate::{TrialPlace, lock};
 
 fn unmet(need: impl ToString) -> Problem {
@@ -106,11 +106,13 @@ impl System {
                         plan_dir.clone(),
                         operator.env.clone(),
                     );
+                    let is_pod = spec.system.runs_on == RunsOn::Kubernetes;
+                    lock(&node.trail).opening = is_pod.then(|| Arc::new(opening.clone()));
                     async {
                         node.ask(Request::Open(Box::new(opening)))
                             .await
                             .map(|location| node.move_to(location))
-                            .inspect(|()| node.opened.store(true, Relaxed))
+                            .inspect(|()| node.session().opened.store(true, Relaxed))
                     }
                 });
         // Every answer is awaited, so that no node opens after the others were closed.
@@ -142,12 +144,17 @@ impl System {
         let lengths = steps.map(|scheduled| scheduled.length).max();
         let duration = all.iter().map(|spec| spec.duration).max();
         let longest = waits.into_iter().chain([duration, lengths]).flatten();
-        let node = TrialNode {
+        let session = NodeSession::new(
+            &placement.node,
+            placement.agent.clone(),
+            format!("{}/{}", place.id, placement.node),
+            longest.fold(2 * COMMAND_TIMEOUT, |sum, period| sum + period.0),
+        );
+        self.recording.add_node(&placement.node);
+        session.begin(index, self.recording.clone(), operator.clone());
+        self.nodes.push(TrialNode {
             name: placement.node.clone(),
-            agent: placement.agent.clone(),
-            session: format!("{}/{}", place.id, placement.node),
             attached: group.select.is_some(),
-            opened: AtomicBool::new(false),
             member: Mutex::new(Member {
                 name: placement.node.clone(),
                 index,
@@ -155,49 +162,9 @@ impl System {
                 addresses: Vec::new(),
                 dir: String::new(),
             }),
-            call_timeout: longest.fold(2 * COMMAND_TIMEOUT, |sum, period| sum + period.0),
-        };
-        self.recording.add_node(&node.name);
-        node.agent
-            .open_session(&node.session, self.inbox(index, &node, operator.clone()));
-        self.nodes.push(node);
-    }
-
-    fn inbox(&self, index: usize, node: &TrialNode, operator: Arc<Operator>) -> Inbox {
-        let (recording, runtime) = (self.recording.clone(), tokio::runtime::Handle::current());
-        let asker = Arc::new((
-            node.name.clone(),
-            node.session.clone(),
-            node.agent.clone(),
-            operator,
-        ));
-        Arc::new(move |content| match content {
-            Content::Operations(ops) => recording.add_operations(index, ops),
-            Content::Log(lines) => recording.add_log(index, None, &lines),
-            Content::TimedLog { at_ns, lines } => recording.add_log(index, Some(at_ns), &lines),
-            Content::Process {
-                at_ns,
-                process,
-                change,
-            } => recording.add_event(index, at_ns, process, change),
-            Content::OperatorCall(call) => {
-                let asker = asker.clone();
-                runtime.spawn(async move {
-                    let (node, session, agent, operator) = &*asker;
-                    let outcome = operator.run_for_agent(node, &call).await;
-                    agent
-                        .call(
-                            session,
-                            &Request::OperatorAnswer {
-                                id: call.id,
-                                outcome,
-                            },
-                            COMMAND_TIMEOUT,
-                        )
-                        .await
-                });
-            }
-        })
+            sessions: Mutex::new(vec![session]),
+            trail: Mutex::default(),
+        });
     }
 
     async fn start_nodes(&self, spec: &TrialSpec) -> Result<(), Problem> {

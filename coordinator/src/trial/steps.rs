@@ -98,8 +98,8 @@ impl<'a> RunningRound<'a> {
 
     /// Once the system has recovered, more load would only keep the next trial waiting.
     async fn cut_load(&self) {
-        let nodes = self.system.nodes.iter();
-        join_all(nodes.map(|node| node.call(Request::Await(Condition::Ready)))).await;
+        let nodes = 0..self.system.nodes.len();
+        join_all(nodes.map(|node| self.await_node(node, Condition::Ready))).await;
         let end_ts = self.now() + LOAD_AFTER_RECOVERY;
         self.load_end.cut_at(end_ts);
         let cut = |at_ns| Request::CutLoad { at_ns };
@@ -176,8 +176,7 @@ impl<'a> RunningRound<'a> {
         let mut before = self.predecessor(step, trigger).into_iter().chain(repeat);
         if before.any(|it| it.was_applied.load(Relaxed) && it.fault.kind.ends_servers()) {
             let _load_goes_on = self.load_end.wait_for(0);
-            let ready =
-                |&node: &usize| self.system.nodes[node].call(Request::Await(Condition::Ready));
+            let ready = |&node: &usize| self.await_node(node, Condition::Ready);
             join_all(nodes.iter().map(ready)).await;
             self.leave_time_to_recover();
         }

@@ -8,13 +8,13 @@ use super::waves::Part;
 use crate::fault_tracker::{ArmedFault, TrackedFault, Unhealed};
 
 impl RunningRound<'_> {
-    pub(super) fn track(&self, record: &FaultRecord, parts: &[Part<'_>]) -> TrackedFault {
+    pub(super) fn track(&self, record: &FaultRecord, parts: &[Part]) -> TrackedFault {
         self.system.faults.track(ArmedFault {
             description: self.redacted(record.description.clone()),
             trial: self.place.number().unwrap_or_default(),
             scenario: self.spec.scenario.label(),
             since: None,
-            agents: Vec::from_iter(parts.iter().map(|part| part.node.agent.name.clone())),
+            agents: Vec::from_iter(parts.iter().map(|part| part.session.agent.name.clone())),
         })
     }
 

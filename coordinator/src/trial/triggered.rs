@@ -2,6 +2,7 @@
 
 use futures::StreamExt;
 use futures::future::join_all;
+use futures::stream::FuturesUnordered;
 use refute_history::{FaultRecord, TriggerRecord};
 use refute_plan::{LAST_WAIT, Leader, LeaderOf, Trigger};
 use refute_proto::Effect;
@@ -19,6 +20,19 @@ impl<'a> RunningRound<'a> {
         step: &'a Step<'a>,
         when: &'a Trigger,
     ) -> Vec<FaultRecord> {
+        loop {
+            if let Some(records) = self.inject_unless_moved(step, when).await {
+                return records;
+            }
+        }
+    }
+
+    /// Gives up if, before the event, a node leaves the agent that is armed or watching for it.
+    async fn inject_unless_moved(
+        &'a self,
+        step: &'a Step<'a>,
+        when: &'a Trigger,
+    ) -> Option<Vec<FaultRecord>> {
         let readying = self.load_end.wait_for(0);
         // Who leads while another fault lasts says little of who leads after it.
         if (step.fault.needs_leader() || when.watches_by_role())
@@ -29,7 +43,7 @@ impl<'a> RunningRound<'a> {
         }
         let (nodes, mut aims) = match self.make_ready(step, when).await {
             Ok(ready) => ready,
-            Err(cause) => return vec![self.unaimed(step, cause)],
+            Err(cause) => return Some(vec![self.unaimed(step, cause)]),
         };
         // Where the match decides the target, only one agent may act on its own.
         let fires_alone = match aims.as_slice() {
@@ -52,13 +66,23 @@ impl<'a> RunningRound<'a> {
         record.error = refusals.find_map(Clone::clone);
         if record.error.is_some() {
             self.disarm(step, aims).await;
-            return vec![record];
+            return Some(vec![record]);
         }
         let watching = Watching::begin(self, step, when, effects, None, &mut record).await;
         let deadline = async {
             if record.error.is_none() && watching.await_predecessor().await {
                 self.await_recovery(step, when, &nodes).await;
                 self.near_load_end().await;
+            }
+        };
+        let parts = aims.iter().flat_map(|(_, aim)| &aim.waves[0].parts);
+        let involved = parts.map(|part| &part.session).chain(watching.sessions());
+        let involved = Vec::from_iter(involved.map(|session| session.superseded.clone()));
+        let deadline = async {
+            let mut moves = FuturesUnordered::from_iter(involved.iter().map(|it| it.cancelled()));
+            tokio::select! {
+                () = deadline => {}
+                Some(()) = moves.next() => {}
             }
         };
         drop(readying);
@@ -76,9 +100,11 @@ impl<'a> RunningRound<'a> {
             never = following, if needs_failover(step.fault) => never,
         };
         let Some(hit) = hit else {
+            let has_moved = involved.iter().any(|it| it.is_cancelled());
+            let _load_goes_on = has_moved.then(|| self.load_end.wait_for(0));
             let seen = watching.end(None).await;
             self.disarm(step, aims).await;
-            return vec![with_trigger(record, seen)];
+            return (!has_moved).then(|| vec![with_trigger(record, seen)]);
         };
 
         let _load_goes_on = self.load_end.wait_for(0);
@@ -107,7 +133,7 @@ impl<'a> RunningRound<'a> {
             }
         };
         let (records, ()) = tokio::join!(injected, self.disarm(step, aims));
-        records
+        Some(records)
     }
 
     /// Gives the nodes to watch, and arms whatever can be armed before the match. An aim that

@@ -1,5 +1,6 @@
 //! The wait for one trigger's event, and the record of what it saw.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use futures::future::join_all;
@@ -11,6 +12,7 @@ use refute_plan::{Point, Trigger};
 use refute_proto::{Effect, Gate, Matched, Request, WatchSpec, Watched};
 
 use super::round::RunningRound;
+use super::sessions::NodeSession;
 use super::steps::{Step, new_id};
 
 /// How many other events a trigger that never matched lists.
@@ -33,6 +35,8 @@ pub(super) struct Watching<'a> {
     predecessor: Option<&'a Step<'a>>,
     /// Each watched node, and what its agent does at a match.
     nodes: Vec<(usize, Effect)>,
+    /// For each of the system's nodes. A watch stays where it began.
+    sessions: Vec<Arc<NodeSession>>,
     not_before_ts: Nanos,
     /// Absent where the coordinator sees the event by itself.
     watch: Option<u64>,
@@ -57,6 +61,7 @@ impl<'a> Watching<'a> {
             trigger,
             predecessor: round.predecessor(step, trigger),
             nodes,
+            sessions: round.system.nodes.iter().map(|it| it.session()).collect(),
             not_before_ts: step.scheduled.at.nanos(),
             watch: event.is_some().then(new_id),
             elections: AtomicU64::new(0),
@@ -74,14 +79,16 @@ impl<'a> Watching<'a> {
                 event: event.clone(),
                 nth: trigger.nth.unwrap_or(1),
                 hold: trigger.hold.unwrap_or_default(),
-                not_before_ns: round.timelines[node].on_agent(watching.not_before_ts),
+                not_before_ns: watching.sessions[node]
+                    .timeline()
+                    .on_agent(watching.not_before_ts),
                 gates: gate.into_iter().chain(lifted).collect(),
                 effect,
             });
-            round.system.nodes[node].call(Request::Watch { watch, spec })
+            watching.sessions[node].call(Request::Watch { watch, spec })
         });
         for (&(node, _), begun) in watching.nodes.iter().zip(join_all(begun).await) {
-            round.note_refusal(record, &round.system.nodes[node], begun);
+            round.note_refusal(record, &watching.sessions[node], begun);
         }
         watching
     }
@@ -91,15 +98,16 @@ impl<'a> Watching<'a> {
         self.tell_agents(|node, watch| Request::OpenWatch {
             watch,
             gate,
-            at_ns: self.round.timelines[node].on_agent(ts),
+            at_ns: self.sessions[node].timeline().on_agent(ts),
         })
         .await;
     }
 
     async fn tell_agents(&self, request: impl Fn(usize, u64) -> Request) {
-        let nodes = self.nodes.iter().filter_map(|&(node, _)| {
-            Some(self.round.system.nodes[node].call(request(node, self.watch?)))
-        });
+        let nodes = self
+            .nodes
+            .iter()
+            .filter_map(|&(node, _)| Some(self.sessions[node].call(request(node, self.watch?))));
         join_all(nodes).await;
     }
 
@@ -154,13 +162,13 @@ impl<'a> Watching<'a> {
     async fn await_match(&self, watch: u64, over: impl Future<Output = ()>) -> Option<Hit> {
         let round = self.round;
         let answers = self.nodes.iter().map(|&(node, _)| async move {
-            let answer = round.system.nodes[node].ask(Request::AwaitMatch { watch });
+            let answer = self.sessions[node].ask(Request::AwaitMatch { watch });
             let Matched {
                 event,
                 at_ns,
                 acted_ns,
             } = answer.await.unwrap_or(None)?;
-            let timeline = &round.timelines[node];
+            let timeline = self.sessions[node].timeline();
             Some(Hit {
                 node: Some(node),
                 event,
@@ -196,6 +204,12 @@ impl<'a> Watching<'a> {
         None
     }
 
+    /// Those on which agents watch.
+    pub fn sessions(&self) -> impl Iterator<Item = &Arc<NodeSession>> {
+        let watched = self.nodes.iter().filter(|_| self.watch.is_some());
+        watched.map(|(node, _)| &self.sessions[*node])
+    }
+
     /// Whether the agent that had the match has fired its own part.
     pub fn has_fired(&self, hit: &Hit) -> bool {
         let mut nodes = self.nodes.iter();
@@ -216,7 +230,8 @@ impl<'a> Watching<'a> {
     pub async fn end(self, hit: Option<Hit>) -> TriggerRecord {
         let nodes = &self.round.system.nodes;
         let asked = self.nodes.iter().filter_map(|&(node, effect)| {
-            let answer = nodes[node].ask::<Watched>(Request::EndWatch { watch: self.watch? });
+            let answer =
+                self.sessions[node].ask::<Watched>(Request::EndWatch { watch: self.watch? });
             Some(async move { (node, effect, answer.await.unwrap_or_default()) })
         });
         let watched = join_all(asked).await;

@@ -1,20 +1,21 @@
 //! What agents apply at one instant: it is armed on each, fired, and lifted with its evidence.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use futures::future::join_all;
-use refute_history::{Evidence, FaultRecord, Interval, Nanos};
+use refute_history::{Bound, Evidence, FaultRecord, Interval, Nanos, Side};
 use refute_plan::{FaultKind, Injection};
 use refute_proto::{Effect, FAULT_LEASE, Gate, Lifted, Refusal, Request};
 use refute_verdict::ProblemKind;
 
 use super::lateness::Preparation;
 use super::round::RunningRound;
+use super::sessions::NodeSession;
 use super::steps::Step;
 use super::watching::{Hit, Watching, demand_match};
-use super::{TrialNode, problem, refused};
+use super::{problem, refused};
 use crate::Event;
-use crate::agents::ClockMapping;
 use crate::fault_tracker::TrackedFault;
 
 /// How far ahead the instant of firing is set, so that the order reaches every agent in time.
@@ -22,11 +23,11 @@ const FIRING_TIME: Nanos = 5_000_000;
 const FIRING_TIME_PER_AGENT: Nanos = 200_000;
 
 /// One agent's part of an injection.
-pub(super) struct Part<'a> {
+pub(super) struct Part {
     /// The node's place in the system.
     pub index: usize,
-    pub node: &'a TrialNode,
-    pub timeline: &'a ClockMapping,
+    /// The fault stays with this one, wherever the node goes.
+    pub session: Arc<NodeSession>,
     pub injection: Injection,
 }
 
@@ -35,7 +36,7 @@ pub(super) struct Wave<'a> {
     /// The last wave has its step's own, so that `after` waits for all of them.
     pub id: u64,
     pub record: FaultRecord,
-    pub parts: Vec<Part<'a>>,
+    pub parts: Vec<Part>,
     pub armed: Option<TrackedFault>,
     /// In place before the fault, so that it sees what the fault causes at once.
     pub until: Option<Watching<'a>>,
@@ -67,7 +68,7 @@ impl<'a> RunningRound<'a> {
         if armed.is_some() {
             return;
         }
-        record.participants = parts.iter().map(|part| part.node.name.clone()).collect();
+        record.participants = parts.iter().map(|part| part.session.node.clone()).collect();
         // In this order, so that whoever cancels and then finds no fault armed knows that none will be.
         *armed = Some(self.track(record, parts));
         if self.system.notes.broken.is_cancelled() {
@@ -75,7 +76,7 @@ impl<'a> RunningRound<'a> {
             return;
         }
         let armed = join_all(parts.iter().map(|part| {
-            part.node.call(Request::Arm {
+            part.session.call(Request::Arm {
                 fault: *id,
                 injection: part.injection.clone(),
             })
@@ -85,7 +86,7 @@ impl<'a> RunningRound<'a> {
         record.foreign_ports = foreign_ports;
         for (part, armed) in parts.iter().zip(armed) {
             let stop_signal = armed.and_then(|answer| answer.read::<Option<String>>());
-            if let Some(Some(name)) = self.note_refusal(record, part.node, stop_signal)
+            if let Some(Some(name)) = self.note_refusal(record, &part.session, stop_signal)
                 && let Some(signal) = &mut record.signal
             {
                 signal.name = name;
@@ -164,8 +165,8 @@ impl<'a> RunningRound<'a> {
             due.to_ts = hit.acted_ts.max(due.from_ts);
             step.ends_at(due.to_ts);
             self.system.recording.move_boundary(due_ts, due.to_ts);
-            let end = |part: &Part<'a>| part.node.call(Request::End { fault: wave.id });
-            let ended = join_all(wave.parts.iter().map(end));
+            let parts = wave.parts.iter();
+            let ended = join_all(parts.map(|it| it.session.call(Request::End { fault: wave.id })));
             tokio::join!(self.announce_early_heal(is_last), ended);
         }
         let seen = until.end(hit).await;
@@ -199,13 +200,13 @@ impl<'a> RunningRound<'a> {
         self.system.recording.expect_fault(due);
         let (fault, armed) = (wave.id, &wave.armed);
         let fired = join_all(wave.parts.iter().map(|part| async move {
-            let at_ns = part.timeline.on_agent(due.from_ts);
-            let fired = part.node.call(Request::Fire { fault, at_ns }).await;
+            let at_ns = part.session.timeline().on_agent(due.from_ts);
+            let fired = part.session.call(Request::Fire { fault, at_ns }).await;
             armed.iter().for_each(TrackedFault::fired);
             fired
         }));
         for (part, fired) in wave.parts.iter().zip(fired.await) {
-            self.note_refusal(&mut wave.record, part.node, fired);
+            self.note_refusal(&mut wave.record, &part.session, fired);
         }
         (self.system.notes.progress)(Event::FaultApplied {
             description: wave.record.description.clone(),
@@ -218,19 +219,20 @@ impl<'a> RunningRound<'a> {
         let (fault, record, parts) = (wave.id, &mut wave.record, &wave.parts);
         let mut in_effect = Vec::new();
         let armed = &wave.armed;
-        let lifted = parts.iter().map(|Part { node, .. }| async move {
-            let answer = node.call(Request::Lift { fault }).await;
+        let lifted = parts.iter().map(|Part { session, .. }| async move {
+            let answer = session.call(Request::Lift { fault }).await;
             let answer =
                 answer.and_then(|answer| Ok((answer.read::<Option<Lifted>>()?, answer.evidence)));
             if let Some(armed) = armed {
                 let lifted = answer.as_ref().map(|(lifted, _)| lifted.as_ref());
-                armed.lifted(&node.agent.name, self.unhealed(lifted));
+                armed.lifted(&session.agent.name, self.unhealed(lifted));
             }
             answer
         });
         for (part, answer) in parts.iter().zip(join_all(lifted).await) {
-            if let Some((Some(lifted), evidence)) = self.note_refusal(record, part.node, answer) {
-                in_effect.push(part.timeline.place(lifted.applied.to_ts));
+            if let Some((Some(lifted), evidence)) = self.note_refusal(record, &part.session, answer)
+            {
+                in_effect.push(part.session.timeline().place(lifted.applied.to_ts));
                 self.add_part(record, part, lifted, evidence);
                 step.was_applied.store(true, Relaxed);
             }
@@ -240,17 +242,20 @@ impl<'a> RunningRound<'a> {
     }
 
     /// A node that cannot be looked at, such as a container that is down, has none to show.
-    async fn foreign_ports(&self, kind: &FaultKind, parts: &[Part<'_>]) -> Vec<(String, u16)> {
+    async fn foreign_ports(&self, kind: &FaultKind, parts: &[Part]) -> Vec<(String, u16)> {
         let stopped = parts.iter().filter(|_| kind.stops_whole_node());
-        let each = stopped.map(|Part { node, .. }| async {
-            let ports: Vec<u16> = node.ask(Request::ForeignPorts).await.unwrap_or_default();
-            ports.into_iter().map(|port| (node.name.clone(), port))
+        let each = stopped.map(|Part { session, .. }| async {
+            let ports: Vec<u16> = session.ask(Request::ForeignPorts).await.unwrap_or_default();
+            ports.into_iter().map(|port| (session.node.clone(), port))
         });
         join_all(each).await.into_iter().flatten().collect()
     }
 
-    fn firing_time(&self, parts: &[Part<'_>]) -> Nanos {
-        let slowest = parts.iter().map(|part| part.node.agent.round_trip()).max();
+    fn firing_time(&self, parts: &[Part]) -> Nanos {
+        let slowest = parts
+            .iter()
+            .map(|part| part.session.agent.round_trip())
+            .max();
         FIRING_TIME + FIRING_TIME_PER_AGENT * parts.len() as Nanos + slowest.unwrap_or(0)
     }
 
@@ -258,7 +263,7 @@ impl<'a> RunningRound<'a> {
     pub(super) fn note_refusal<T>(
         &self,
         record: &mut FaultRecord,
-        node: &TrialNode,
+        session: &NodeSession,
         result: Result<T, Refusal>,
     ) -> Option<T> {
         let refusal = match result {
@@ -267,15 +272,15 @@ impl<'a> RunningRound<'a> {
         };
         record
             .error
-            .get_or_insert_with(|| format!("{}: {refusal}", node.name));
+            .get_or_insert_with(|| format!("{}: {refusal}", session.node));
         if matches!(refusal, Refusal::Lost(_)) {
             record.notes.push(format!(
                 "its undo on {} was left to the lease and the journal",
-                node.name
+                session.node
             ));
         }
         if !matches!(refusal, Refusal::Failed(_)) {
-            self.system.notes.report(refused(&node.name, refusal));
+            self.system.notes.report(refused(&session.node, refusal));
         }
         None
     }
@@ -283,13 +288,13 @@ impl<'a> RunningRound<'a> {
     fn add_part(
         &self,
         record: &mut FaultRecord,
-        part: &Part<'_>,
+        part: &Part,
         lifted: Lifted,
-        evidence: Vec<Evidence>,
+        mut evidence: Vec<Evidence>,
     ) {
-        let name = &part.node.name;
+        let name = &part.session.node;
         let span = |so_far: Option<Interval>, own| {
-            let own = part.timeline.enclose(own);
+            let own = part.session.timeline().enclose(own);
             let so_far = so_far.unwrap_or(own);
             Some(Interval {
                 from_ts: so_far.from_ts.min(own.from_ts),
@@ -299,6 +304,10 @@ impl<'a> RunningRound<'a> {
         record.applied = span(record.applied, lifted.applied);
         record.lifted = span(record.lifted, lifted.lifted);
         record.healed &= lifted.healed;
+        if part.injection.fault.has_rules() && part.session.superseded.is_cancelled() {
+            let moves = Evidence::new(Side::Injector, "moves to a machine without the rules", 1.0);
+            evidence.push(moves.needing(Bound::AtMost(0.0)));
+        }
         record
             .evidence
             .extend(evidence.into_iter().map(|item| Evidence {

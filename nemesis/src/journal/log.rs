@@ -166,7 +166,7 @@ impl UndoLog {
         let healed_already = matches!(self.0.path.try_exists(), Ok(false));
         // A team's own script may not bear running twice. The rest is run again in case the entry
         // was deleted by hand, or the agent went on applying after the watchdog had been.
-        let due = |undo: &&Undo| !(healed_already && undo.outlives_boot());
+        let due = |undo: &&Undo| !(healed_already && matches!(undo, Undo::RunScript(_)));
         replay::run_newest_first(written.undos.iter().filter(due))?;
         file::remove(&self.0.path)
     }

@@ -61,8 +61,7 @@ fn selected(socket: &Netlink, selection: &Selection, states: u32) -> io::Result<
     all.retain(|&Connection { local, remote, .. }| {
         let is_within_node = remote.ip() == local.ip() || remote.ip().is_loopback();
         !is_within_node
-            && selection.has_source(remote.ip())
-            && selection.has_ports(Some((remote.port(), local.port())))
+            && selection.has_flow(remote.ip(), Some((remote.port(), local.port())))
             && !selection.spares(remote, local)
     });
     Ok(all)

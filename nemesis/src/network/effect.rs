@@ -141,6 +141,8 @@ pub(super) struct Selection {
     pub sources: Vec<IpAddr>,
     /// Further sources. A range may hold the node's own address, but its own traffic is spared.
     pub ranges: Vec<Subnet>,
+    /// Ends of TCP and UDP flows that stand for selected ports of the sources.
+    pub cluster_ips: Vec<SocketAddr>,
     /// TCP that the node sends to the sources is hit too. A datagram that is dropped on its way out
     /// fails its sender's call with EPERM, as no real network would, so those always leave.
     pub outbound: bool,
@@ -176,6 +178,12 @@ impl Selection {
     pub fn has_ports(&self, ends: Option<(u16, u16)>) -> bool {
         let listed = |port| self.ports.binary_search(&port).is_ok();
         self.ports.is_empty() || ends.is_some_and(|(from, to)| listed(from) || listed(to))
+    }
+
+    /// Whether it selects what comes from this address, between these ports.
+    pub fn has_flow(&self, source: IpAddr, ends: Option<(u16, u16)>) -> bool {
+        let is_cluster_ip = |(from, _)| self.cluster_ips.contains(&SocketAddr::new(source, from));
+        (self.has_source(source) && self.has_ports(ends)) || ends.is_some_and(is_cluster_ip)
     }
 
     /// Whether a TCP connection is a control connection, of this agent or of a peer's.

@@ -11,7 +11,7 @@ use super::firewall::{Action, Place, RemoveRules, Rules, Ruleset};
 use super::namespace::{Namespace, NamespaceId};
 use super::queue::{Queue, Stage, StageId};
 use super::victim::{LONGEST_EXTENSION, Victim};
-use super::{Link, baseline, connections, external, needs};
+use super::{Link, baseline, cluster_ip, connections, external, needs};
 use crate::error::Context;
 use crate::family::{Fault, FaultContext, Findings};
 use crate::undo::Undo;
@@ -27,11 +27,12 @@ pub(super) fn arm(
     let namespace = Namespace::of(site.node.as_ref())?;
     let external::Resolved {
         injection,
-        selection,
+        mut selection,
         ports_in_use,
-        notes,
+        mut notes,
     } = external::resolve(site, &namespace, injection, ports)?;
     check_peers(site, &injection)?;
+    notes.extend(cluster_ip::select(site.node.as_ref(), &mut selection));
     let (backend, action, queue) = namespace.visit(|| {
         let backend = needs::choose(effect.into(), link.has_queue, Place::Here);
         let backend = backend.map_err(|need| Error::new(format!("it {need}")))?;

@@ -1,6 +1,7 @@
 //! Faults on the packets that reach a node from its peers.
 
 mod baseline;
+mod cluster_ip;
 mod connections;
 mod dns;
 mod effect;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 use refute_plan::{FaultKind, Injection, Peer};
 
+pub use self::cluster_ip::ClusterIp;
 pub(crate) use self::dns::Lookups;
 pub(crate) use self::effect::NetworkFault;
 use self::effect::{Effect, Selection, Shape, joined};

@@ -6,13 +6,15 @@ use std::net::{IpAddr, SocketAddr};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nix::sched::{CloneFlags, setns, unshare};
 use refute_history::units::Period;
 use refute_history::{CommandOutcome, Evidence, Side};
-use refute_nemesis::{Active, Armed, Config, Nemesis, Node, Prepared, Process, Report, Snapshot};
+use refute_nemesis::{
+    Active, Armed, ClusterIp, Config, Nemesis, Node, Prepared, Process, Report, Snapshot,
+};
 use refute_plan::{FaultKind, Injection, Peer, Start, Step};
 use serde_json::Value;
 
@@ -64,6 +66,7 @@ pub fn shell(script: &str) -> String {
 pub struct Host {
     name: String,
     pub addresses: [IpAddr; 2],
+    pub cluster_ips: Mutex<Vec<ClusterIp>>,
     /// Keeps the namespace, and ends with its standard input.
     holder: Child,
 }
@@ -78,6 +81,7 @@ impl Host {
         let host = Host {
             name: format!("n{number}"),
             addresses: [v4.parse().unwrap(), v6.parse().unwrap()],
+            cluster_ips: Mutex::default(),
             holder: std::thread::spawn(hold).join().unwrap(),
         };
         let pid = host.holder.id();
@@ -136,6 +140,10 @@ impl Node for Host {
 
     fn is_attached(&self) -> bool {
         true
+    }
+
+    fn cluster_ips(&self) -> io::Result<Vec<ClusterIp>> {
+        Ok(self.cluster_ips.lock().unwrap().clone())
     }
 
     fn expect_exit(&self, _: Option<&str>) {}

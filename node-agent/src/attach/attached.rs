@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 
 use refute_history::Nanos;
 use refute_history::units::Period;
-use refute_nemesis::{Process, ProcessId, Starter};
-use refute_proto::clock;
+use refute_nemesis::{ClusterIp, PodRef, Process, ProcessId, Starter};
+use refute_proto::{Replacement, clock};
 use tokio::sync::watch;
 
 use super::error::AttachError;
@@ -105,7 +105,7 @@ impl Attached {
                 return Ok(started.is_some());
             }
             drop(state);
-            if began.elapsed() >= RETURN_LIMIT {
+            if began.elapsed() >= RETURN_LIMIT || watcher.stop.is_cancelled() {
                 return Err(AttachError::NotBack {
                     waited: Period(RETURN_LIMIT),
                     why: refusal.unwrap_or(why_down),
@@ -183,6 +183,9 @@ impl Instance for Attached {
         let asked_at = clock::now();
         let by_refute = self.bring_back();
         let manager = self.watcher.runtime.manager();
+        if by_refute.is_err() && self.watcher.stop.is_cancelled() {
+            return Ok(Some("its replacement runs on another machine".to_owned()));
+        }
         if let (Err(cause), true) = (&by_refute, self.is_held_back()) {
             lock(&self.watcher.state).outage = None;
             return Ok(Some(format!("{manager} has yet to restart it: {cause}")));
@@ -210,6 +213,18 @@ impl Instance for Attached {
         self.watcher.runtime.starter()
     }
 
+    fn pod(&self) -> Option<PodRef> {
+        self.watcher.runtime.pod()
+    }
+
+    fn replacements(&self) -> Vec<Replacement> {
+        self.watcher.runtime.replacements()
+    }
+
+    fn cluster_ips(&self) -> io::Result<Vec<ClusterIp>> {
+        self.watcher.runtime.cluster_ips().map_err(io::Error::other)
+    }
+
     fn stop_signal(&self) -> Option<String> {
         let signal = self.watcher.life().run.stop_signal?;
         Some(signal.as_str().trim_start_matches("SIG").to_owned())
@@ -226,6 +241,10 @@ impl Instance for Attached {
 
     fn is_held_back(&self) -> bool {
         self.watcher.is_held_back()
+    }
+
+    fn is_never_tried(&self) -> bool {
+        self.pod().is_some() && lock(&self.watcher.state).awaited_since.is_some()
     }
 
     fn release(&self) {

@@ -29,6 +29,9 @@ use runtime::{Run, Runtime};
 /// How long a node may take to get its process, unless `ready.timeout` says otherwise.
 const ARRIVAL_LIMIT: Duration = Duration::from_secs(30);
 
+/// A replacement was seen running. If it has crashed since, the agent that has the node tells of that.
+const REPLACEMENT_LIMIT: Duration = Duration::from_secs(3);
+
 /// Blocks.
 pub fn discover(selector: &Selector, policy: &Policy) -> Result<Discovery, Refusal> {
     let find = || {
@@ -57,12 +60,16 @@ pub fn open(
         let runtime: Box<dyn Runtime> = match selector.kind()? {
             SelectorKind::Unit(name) => Box::new(host::Unit::named(&name)?),
             SelectorKind::PidFile(path) => Box::new(host::PidFile::at(&path)?),
-            SelectorKind::Pods(pods) => Box::new(kubernetes::find(&pods, node)?),
+            SelectorKind::Pods(pods) => Box::new(kubernetes::find(&pods, opening, policy)?),
             SelectorKind::Containers(containers) => Box::new(docker::find(&containers, node)?),
         };
         let ready = opening.group.ready.as_ref();
         let limit = ready.and_then(|ready| ready.timeout);
-        let run = watcher::first_run(&*runtime, limit.map_or(ARRIVAL_LIMIT, |limit| limit.0))?;
+        let limit = match opening.replacement {
+            Some(_) => REPLACEMENT_LIMIT,
+            None => limit.map_or(ARRIVAL_LIMIT, |limit| limit.0),
+        };
+        let run = watcher::first_run(&*runtime, limit)?;
         let mut faults = opening.faults.iter();
         faults.try_for_each(|(fault, _)| can_take(&run, fault))?;
         let bound = policy.data_bound(selector);
@@ -81,10 +88,7 @@ fn unmet_need(error: AttachError) -> Refusal {
 
 fn can_take(run: &Run, fault: &FaultKind) -> Result<(), AttachError> {
     let name = fault.name();
-    let has_rules = fault.is_network()
-        || !fault.proxied_ports().is_empty()
-        || matches!(fault, FaultKind::Dns(_));
-    if has_rules && run.is_on_host_network {
+    if fault.has_rules() && run.is_on_host_network {
         return Err(AttachError::HostNetwork { fault: name });
     }
     let replaces_start = |command: &FaultCommand| matches!(command, FaultCommand::Start(..));

@@ -7,7 +7,8 @@ use std::time::Duration;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use nix::sys::signal::Signal;
-use refute_nemesis::{Process, Starter};
+use refute_nemesis::{ClusterIp, PodRef, Process, Starter};
+use refute_proto::Replacement;
 use tokio::runtime::Handle;
 
 use super::error::{AttachError, NoAnswer};
@@ -41,6 +42,19 @@ pub trait Runtime: Send + Sync {
     /// How to start it without this agent.
     fn starter(&self) -> Option<Starter> {
         None
+    }
+
+    fn pod(&self) -> Option<PodRef> {
+        None
+    }
+
+    /// The pods on other machines that may be the node, as of the last look.
+    fn replacements(&self) -> Vec<Replacement> {
+        Vec::new()
+    }
+
+    fn cluster_ips(&self) -> Result<Vec<ClusterIp>, AttachError> {
+        Ok(Vec::new())
     }
 
     /// Follows the log, whose every line begins with its time and a space. Without `since`, it

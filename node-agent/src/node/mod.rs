@@ -17,8 +17,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use refute_history::{CommandOutcome, Options};
-use refute_nemesis::{Calls, Node, Process, ProcessId, Starter};
+use refute_nemesis::{Calls, ClusterIp, Node, PodRef, Process, ProcessId, Starter};
 use refute_plan::{FaultKind, Member, Place, Start, Step, Templates};
+use refute_proto::Replacement;
 use refute_workload::{ClientProcesses, Render};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -74,6 +75,19 @@ pub trait Instance: Send + Sync {
         None
     }
 
+    fn pod(&self) -> Option<PodRef> {
+        None
+    }
+
+    /// While it is down: the pods on other machines that may have taken its place.
+    fn replacements(&self) -> Vec<Replacement> {
+        Vec::new()
+    }
+
+    fn cluster_ips(&self) -> io::Result<Vec<ClusterIp>> {
+        Ok(Vec::new())
+    }
+
     /// The signal that it has asked to be stopped with, such as `QUIT`.
     fn stop_signal(&self) -> Option<String> {
         None
@@ -89,6 +103,11 @@ pub trait Instance: Send + Sync {
 
     /// Whether it is down only because its manager is slow to start it after a fault.
     fn is_held_back(&self) -> bool {
+        false
+    }
+
+    /// Whether a fault ended it, and its cluster has not run it since, such as for lack of room.
+    fn is_never_tried(&self) -> bool {
         false
     }
 
@@ -281,6 +300,14 @@ impl Node for AgentNode {
 
     fn starter(&self) -> Option<Starter> {
         self.instance.starter()
+    }
+
+    fn pod(&self) -> Option<PodRef> {
+        self.instance.pod()
+    }
+
+    fn cluster_ips(&self) -> io::Result<Vec<ClusterIp>> {
+        self.instance.cluster_ips()
     }
 
     fn render(&self, step: &Step) -> io::Result<String> {

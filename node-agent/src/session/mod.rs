@@ -43,6 +43,8 @@ pub struct Session {
     round: rounds::RoundState,
     pub lease: Lease,
     aborted: CancellationToken,
+    /// Also cancelled when the node is handed over.
+    clients_stop: CancellationToken,
     /// The calls and the faults in progress.
     work: TaskTracker,
     /// The snapshots that it has been asked for, as JSON.
@@ -78,6 +80,7 @@ impl Session {
             Request::IsLeader => self.leads(Some(0)).await.map(Answer::new),
             Request::LeadsShard { key } => self.leads(key).await.map(Answer::new),
             Request::Locate => self.locate().await.map(Answer::new),
+            Request::HandOver => self.hand_over().await.map(Answer::new),
             Request::Moved { members } => {
                 self.learn_places(&members);
                 Ok(done(()))

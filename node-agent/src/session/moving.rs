@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use refute_nemesis::Node;
 use refute_plan::Member;
-use refute_proto::{Location, Refusal};
+use refute_proto::{HandedOver, Location, Refusal};
 
 use super::Session;
 use crate::blocking;
@@ -24,6 +24,8 @@ impl Session {
             let location = Location {
                 addresses: node.addresses(),
                 dir: dir.to_string_lossy().into_owned(),
+                pod_uid: node.pod().map(|pod| pod.uid),
+                replacements: node.instance.replacements(),
             };
             node.revise_members(|member| {
                 if member.name == node.name {
@@ -39,6 +41,17 @@ impl Session {
             self.inside.follow(namespace).await?;
         }
         Ok(location)
+    }
+
+    /// Lets go of a node that another agent has now. Its faults here stay until they are lifted.
+    pub(super) async fn hand_over(&self) -> Result<HandedOver, Refusal> {
+        let node = self.node.clone();
+        let released = blocking(move || {
+            node.instance.release();
+            Ok(())
+        });
+        let (clients, ()) = tokio::try_join!(self.give_up_clients(), released)?;
+        Ok(HandedOver { clients })
     }
 
     pub(super) fn learn_places(&self, members: &[Member]) {

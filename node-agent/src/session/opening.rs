@@ -116,6 +116,7 @@ impl Session {
                 )));
             }
         }
+        let aborted = lease.ended.child_token();
         Ok(Session {
             before: agent.nemesis.snapshot(node.as_ref()),
             opening,
@@ -126,7 +127,8 @@ impl Session {
             prepared: Arc::new(RwLock::new(None)),
             faults: Mutex::default(),
             round: Default::default(),
-            aborted: lease.ended.child_token(),
+            clients_stop: aborted.child_token(),
+            aborted,
             lease,
             work: Default::default(),
             observed: Mutex::default(),

@@ -62,6 +62,12 @@ impl Session {
                 (None, Ok(())) => Ok(clock::now()),
                 // Nothing will start it again, so there is nothing to wait for.
                 (Some(down), _) if !self.node.instance.is_attached() => Err(down),
+                (Some(down), _)
+                    if began.elapsed() >= limit.0 && self.node.instance.is_never_tried() =>
+                {
+                    let cause = format!("its cluster did not run it again after a fault: {down}");
+                    return Err(Refusal::UnmetNeed(cause));
+                }
                 (Some(cause), _) | (None, Err(cause)) if began.elapsed() >= limit.0 => {
                     Err(format!("after {limit}, {cause}"))
                 }

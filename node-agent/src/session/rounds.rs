@@ -7,7 +7,9 @@ use std::time::Duration;
 use refute_history::{Logs, Nanos, Operation, Options};
 use refute_nemesis::{Node, Prepared};
 use refute_proto::{Health, Loaded, Refusal, RoundSpec, UsedKey};
-use refute_workload::{Clients, Cues, Endpoint, LoadSpec, LoadSummary, OwnLoad, Render, Sink};
+use refute_workload::{
+    Clients, ClientsState, Cues, Endpoint, LoadSpec, LoadSummary, OwnLoad, Render, Sink,
+};
 use tokio::sync::mpsc;
 
 use super::Session;
@@ -19,11 +21,18 @@ use crate::{blocking, lock};
 /// Batches between the clients and the spool. When they are full, the clients wait.
 const BATCHES_IN_MEMORY: usize = 8;
 
+/// It must fit in one message, beside a workload.
+const MAX_HANDED_OVER_BYTES: usize = refute_proto::MAX_MESSAGE_BYTES / 2;
+
 #[derive(Default)]
 pub struct RoundState {
     load: Mutex<Option<(LoadSpec, Endpoint)>>,
     own: Mutex<OwnLoad>,
+    /// What the clients knew on the node's last machine, until they connect.
+    resumed: Mutex<Option<ClientsState>>,
     clients: Mutex<Option<Clients>>,
+    /// Held while the clients are lent out, so that the next use waits for them.
+    loan: tokio::sync::Mutex<()>,
     /// Reaches the clients while they are lent to a load.
     cues: Mutex<Cues>,
     watch: Mutex<Option<HostWatch>>,
@@ -61,6 +70,10 @@ impl Session {
             generator: workload.generator,
             unique_above: round.unique_above.unwrap_or(0),
         };
+        let resumed = round.resumed.as_deref().map(serde_json::from_str);
+        *lock(&self.round.resumed) = resumed.transpose().map_err(|cause| {
+            Refusal::UnmetNeed(format!("cannot take over another agent's clients: {cause}"))
+        })?;
         *lock(&self.round.load) = Some((spec, endpoint));
         Ok(())
     }
@@ -119,12 +132,32 @@ impl Session {
         let clients = self
             .drive(async move { Clients::connect_own(&spec, &own, &endpoint).await })
             .await?;
-        let clients = clients.map_err(|cause| Refusal::Client(cause.to_string()))?;
+        let mut clients = clients.map_err(|cause| Refusal::Client(cause.to_string()))?;
+        if let Some(state) = lock(&self.round.resumed).take() {
+            clients.resume(state).map_err(Refusal::failed)?;
+        }
         let watches = self.watches().clone();
         clients.cues().observe(move |op| watches.saw_operation(op));
         *lock(&self.round.cues) = clients.cues();
         *lock(&self.round.clients) = Some(clients);
         Ok(())
+    }
+
+    /// Ends the clients once their open operations have ended, and gives what they knew.
+    pub(super) async fn give_up_clients(&self) -> Result<Option<String>, Refusal> {
+        self.clients_stop.cancel();
+        let _loan = self.round.loan.lock().await;
+        let Some(clients) = lock(&self.round.clients).take() else {
+            return Ok(None);
+        };
+        let state = self.inside.run(async move { clients.state() }).await?;
+        match serde_json::to_string(&state).map_err(Refusal::failed)? {
+            text if text.len() <= MAX_HANDED_OVER_BYTES => Ok(Some(text)),
+            _ => Err(Refusal::UnmetNeed(format!(
+                "its clients remember over {} MiB, which is too much to take to another machine",
+                MAX_HANDED_OVER_BYTES >> 20
+            ))),
+        }
     }
 
     pub(super) fn cues(&self) -> Cues {
@@ -166,7 +199,7 @@ impl Session {
         let prepare = |prepared: &Prepared| prepared.before_load().map_err(Refusal::failed);
         blocking(move || session.with_prepared(prepare)).await?;
         *lock(&self.round.watch) = Some(HostWatch::start(self.node.agent.config.state_dir.clone()));
-        let stop = self.aborted.clone();
+        let stop = self.clients_stop.clone();
         self.record(move |mut clients, sink| async move {
             let summary = clients.run(start_ns, &sink, stop).await;
             (clients, summary)
@@ -175,7 +208,7 @@ impl Session {
     }
 
     pub(super) async fn try_writes(&self) -> Result<Loaded, Refusal> {
-        let stop = self.aborted.clone();
+        let stop = self.clients_stop.clone();
         self.record(move |mut clients, sink| async move {
             let summary = clients.try_writes(&sink, stop).await;
             (clients, summary)
@@ -192,7 +225,7 @@ impl Session {
             serde_json::from_value(keys.into()).map_err(Refusal::failed)?;
         keys.sort();
         keys.dedup();
-        let stop = self.aborted.clone();
+        let stop = self.clients_stop.clone();
         self.record(move |mut clients, sink| async move {
             let broken = clients.final_reads(&keys, deadline, &sink, stop).await;
             let summary = LoadSummary {
@@ -209,6 +242,7 @@ impl Session {
     where
         F: Future<Output = (Clients, LoadSummary)> + Send + 'static,
     {
+        let _loan = self.round.loan.lock().await;
         let Some(clients) = lock(&self.round.clients).take() else {
             return Ok(Loaded::default());
         };

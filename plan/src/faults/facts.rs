@@ -2,7 +2,7 @@
 
 use refute_history::units::Period;
 
-use super::Partition;
+use super::{Drain, Partition, PodDelete};
 use crate::{CallPattern, FaultKind, Start, Step};
 
 /// How long after its heal a fault still excuses an exit. See [`Excuse::Starved`].
@@ -155,6 +155,27 @@ impl FaultKind {
     #[doc(hidden)]
     pub fn damages_files(&self) -> bool {
         self.facts().damages_files
+    }
+
+    /// Whether it has Kubernetes remove the node's pod.
+    #[doc(hidden)]
+    pub fn removes_pod(&self) -> bool {
+        matches!(self, FaultKind::PodDelete(_) | FaultKind::Drain(_))
+    }
+
+    /// How long the plan lets the node take to stop, if it says.
+    #[doc(hidden)]
+    pub fn grace(&self) -> Option<Period> {
+        match self {
+            FaultKind::PodDelete(PodDelete { grace }) | FaultKind::Drain(Drain { grace }) => *grace,
+            other => other.facts().signal?.grace,
+        }
+    }
+
+    /// Whether it puts rules into the node's network namespace.
+    #[doc(hidden)]
+    pub fn has_rules(&self) -> bool {
+        self.is_network() || !self.proxied_ports().is_empty() || matches!(self, FaultKind::Dns(_))
     }
 
     /// Whether it acts on the packets between nodes.

@@ -11,6 +11,7 @@ mod delay;
 mod disk_full;
 mod disk_stall;
 mod dns;
+mod drain;
 mod drop_reply;
 mod duplicate;
 mod facts;
@@ -26,6 +27,7 @@ mod membership;
 mod memory;
 mod partition;
 mod pause;
+mod pod_delete;
 mod power_loss;
 mod reorder;
 mod reset;
@@ -143,6 +145,8 @@ kinds! {
     hold::Hold,
     cpu::Cpu,
     memory::Memory,
+    pod_delete::PodDelete,
+    drain::Drain,
     membership::Membership,
     command::Command,
     action::Action,

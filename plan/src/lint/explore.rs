@@ -17,6 +17,9 @@ impl Linter<'_> {
         {
             self.known(at, "fault type", name, entries.clone().map(|it| it.name));
             let entry = entries.clone().find(|entry| entry.name == name);
+            if let Some(entry) = entry {
+                self.needs_pods(scene, &entry.sample(), at);
+            }
             let runs_commands = entry.is_some_and(|it| !it.sample().facts().commands.is_empty());
             let mut own = scene.scenario.faults.iter();
             if runs_commands && !own.any(|fault| fault.kind.name() == name) {

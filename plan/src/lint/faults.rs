@@ -7,7 +7,7 @@ use super::{At, Linter};
 use crate::diagnostics::{either, quoted};
 use crate::faults::{FaultCommand, KeyLint};
 use crate::targets::{LeaderOf, Pick};
-use crate::{Fault, FaultKind, Member, Place, Scheduled, Shape, Start, Target, limits};
+use crate::{Fault, FaultKind, Member, Place, RunsOn, Scheduled, Shape, Start, Target, limits};
 
 impl Linter<'_> {
     pub(super) fn faults(&mut self, scene: &Scene) {
@@ -15,6 +15,7 @@ impl Linter<'_> {
         for (at, fault) in list.each(&scenario.faults) {
             self.triggers(scene, fault, at);
             self.timing(scene, fault, at);
+            self.needs_pods(scene, &fault.kind, at.key("type"));
             for end in fault.extremes() {
                 let diagnostics = &mut *self.diagnostics;
                 end.completed().kind.lint(&mut KeyLint { diagnostics, at });
@@ -59,6 +60,19 @@ impl Linter<'_> {
                     types.join(" and ")
                 ),
                 hint,
+            );
+        }
+    }
+
+    pub(super) fn needs_pods(&mut self, scene: &Scene, kind: &FaultKind, at: At) {
+        if kind.removes_pod() && scene.stage.system.runs_on != RunsOn::Kubernetes {
+            self.error(
+                at,
+                format!(
+                    "{} acts on a pod, and this system has none",
+                    quoted(kind.name())
+                ),
+                "use `kill` or `restart`, or attach to pods with `runs_on: kubernetes`",
             );
         }
     }

@@ -13,8 +13,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::{
-    Capture, Captured, Closed, Discovery, Health, LeaderAnswer, Lifted, Loaded, Location, Matched,
-    Readiness, Watched,
+    Capture, Captured, Closed, Discovery, HandedOver, Health, LeaderAnswer, Lifted, Loaded,
+    Location, Matched, Readiness, Watched,
 };
 
 const ENCODINGS: [Encoding; 2] = [Encoding::Typed, Encoding::Json];
@@ -159,6 +159,7 @@ fn every_answer_arrives_as_it_was_sent() {
         answers_arrive::<Captured>("captured"),
         answers_arrive::<Health>("health"),
         answers_arrive::<Closed>("closed"),
+        answers_arrive::<HandedOver>("handed_over"),
     ];
     assert_eq!(BTreeSet::from(names), fields_of("AnswerBody"));
 }

@@ -7,15 +7,15 @@ use super::{Defect, FromWire, ToWire, WireError};
 use crate::answers::Body;
 use crate::wire::{self, answer_body, snapshot_error::Kind};
 use crate::{
-    Capture, Captured, Closed, Discovery, Health, LeaderAnswer, Lifted, Loaded, Location, Matched,
-    Readiness, Watched,
+    Capture, Captured, Closed, Discovery, HandedOver, Health, LeaderAnswer, Lifted, Loaded,
+    Location, Matched, Readiness, Watched,
 };
 
 oneofs! {
     Body => wire::AnswerBody, in answer_body {
         holding {
             Done, Discovery, Location, Prepared, Readiness, Leader, Loaded, Command, Armed, Matched,
-            Watched, Lifted, Ports, Captured, Health, Closed,
+            Watched, Lifted, Ports, Captured, Health, Closed, HandedOver,
         }
     };
     Result<Nanos, String> => wire::Reached, in reached {
@@ -35,7 +35,8 @@ oneofs! {
 
 messages! {
     Discovery => wire::Discovery { nodes, elsewhere, others };
-    Location => wire::Location { addresses, dir };
+    Location => wire::Location { addresses, dir, pod_uid, replacements };
+    HandedOver => wire::HandedOver { clients };
     Readiness => wire::Readiness { reached, running };
     LeaderAnswer => wire::LeaderAnswer { asked, leader, remark, is_outsider };
     Loaded => wire::Loaded {

@@ -12,15 +12,15 @@ use refute_plan::{
 use super::{FromWire, ToWire, WireError, field};
 use crate::wire;
 use crate::{
-    Condition, Effect, Gate, Opening, PlanDir, Request, RoundSpec, ShippedFile, SnapshotSource,
-    WatchSpec,
+    Condition, Effect, Gate, Opening, PlanDir, Replacement, Request, RoundSpec, ShippedFile,
+    SnapshotSource, WatchSpec,
 };
 
 oneofs! {
     Request => wire::Request, in request {
         empty {
             Start, Initialise, Connect, IsLeader, Locate, ForeignPorts, TryWrites, EndRound, Abort,
-            Close,
+            Close, HandOver,
         }
         holding { Discover, Open, Await, Configure, Observe }
         with_fields {
@@ -85,8 +85,9 @@ messages! {
     };
     Opening => wire::Opening {
         node, group, faults, calls, longest_hold, workload, runs_commands, collects_assertions,
-        plan_dir, trial_id, seed, vars, env,
+        plan_dir, trial_id, seed, vars, env, replacement,
     };
+    Replacement => wire::Replacement { pod, uid, machine };
     GroupSpec => wire::GroupSpec {
         name, nodes, counted, setup, start, select, ready, settle, leader, owner, user,
     };
@@ -98,7 +99,7 @@ messages! {
     };
     OwnOperation => wire::OwnOperation { weight, kind, input, is_final };
     RoundSpec => wire::RoundSpec {
-        model, workload, clients, total_clients, duration, key_prefix, seed, unique_above,
+        model, workload, clients, total_clients, duration, key_prefix, seed, unique_above, resumed,
     };
     Injection => wire::Injection { fault, length, peers, seed };
     Peer => wire::injection::Peer { name, addresses };

@@ -4435,7 +4435,7 @@ pub mod runs_server {
 pub struct Request {
     #[prost(
         oneof = "request::Kind",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34, 35, 36"
     )]
     pub kind: ::core::option::Option<request::Kind>,
 }
@@ -4712,6 +4712,9 @@ pub mod request {
         /// Stops the node, removes what was made for it and inspects the host. Answers `closed`.
         #[prost(message, tag = "35")]
         Close(super::Nothing),
+        /// Gives up a node whose pod is now on another machine. Answers `handed_over`.
+        #[prost(message, tag = "36")]
+        HandOver(super::Nothing),
     }
 }
 /// A text with a name.
@@ -4800,6 +4803,9 @@ pub struct Opening {
         ::prost::alloc::string::String,
         ::prost::alloc::string::String,
     >,
+    /// The pod that is the node, which another agent has had so far.
+    #[prost(message, optional, tag = "14")]
+    pub replacement: ::core::option::Option<Replacement>,
 }
 /// Nested message and enum types in `Opening`.
 pub mod opening {
@@ -4813,6 +4819,19 @@ pub mod opening {
         #[prost(message, optional, tag = "2")]
         pub longest: ::core::option::Option<::prost_types::Duration>,
     }
+}
+/// A running pod that may take the place of a node's.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Replacement {
+    /// Its name.
+    #[prost(string, tag = "1")]
+    pub pod: ::prost::alloc::string::String,
+    /// Tells it from earlier and later pods of that name.
+    #[prost(string, tag = "2")]
+    pub uid: ::prost::alloc::string::String,
+    /// The Kubernetes node that it is on.
+    #[prost(string, tag = "3")]
+    pub machine: ::prost::alloc::string::String,
 }
 /// Where a node finds the files beside the plan.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -5061,6 +5080,9 @@ pub struct RoundSpec {
     /// For the model `custom`: every `unique` input is above it.
     #[prost(uint64, optional, tag = "8")]
     pub unique_above: ::core::option::Option<u64>,
+    /// What the clients knew on the node's last machine, from `HandedOver`.
+    #[prost(string, optional, tag = "9")]
+    pub resumed: ::core::option::Option<::prost::alloc::string::String>,
 }
 /// What a fault does.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -5550,7 +5572,7 @@ impl TableFormat {
 pub struct AnswerBody {
     #[prost(
         oneof = "answer_body::Kind",
-        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16"
+        tags = "1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17"
     )]
     pub kind: ::core::option::Option<answer_body::Kind>,
 }
@@ -5641,6 +5663,9 @@ pub mod answer_body {
         /// For `close`.
         #[prost(message, tag = "16")]
         Closed(super::Closed),
+        /// For `hand_over`.
+        #[prost(message, tag = "17")]
+        HandedOver(super::HandedOver),
     }
 }
 /// The running nodes that a selector finds.
@@ -5670,7 +5695,7 @@ pub mod discovery {
     }
 }
 /// Where a node is.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Location {
     /// Its IP addresses. A container that is down has none.
     #[prost(string, repeated, tag = "1")]
@@ -5678,6 +5703,19 @@ pub struct Location {
     /// Its folder.
     #[prost(string, tag = "2")]
     pub dir: ::prost::alloc::string::String,
+    /// The uid of its pod, if it is in one.
+    #[prost(string, optional, tag = "3")]
+    pub pod_uid: ::core::option::Option<::prost::alloc::string::String>,
+    /// While it is down: the pods on other machines that may be its replacement, the oldest first.
+    #[prost(message, repeated, tag = "4")]
+    pub replacements: ::prost::alloc::vec::Vec<Replacement>,
+}
+/// An agent has given up a node whose pod is now on another machine.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct HandedOver {
+    /// What its clients knew, in a form that only agents read. Absent if it had none.
+    #[prost(string, optional, tag = "1")]
+    pub clients: ::core::option::Option<::prost::alloc::string::String>,
 }
 /// What came of waiting for a condition.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]

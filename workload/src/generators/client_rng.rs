@@ -39,7 +39,7 @@ struct Slot {
 
 pub(super) struct ClientRng {
     rng: ChaCha8Rng,
-    values: Stripe,
+    pub values: Stripe,
     unique_above: u64,
     mix: Vec<(OpType, f64)>,
     prefix: String,

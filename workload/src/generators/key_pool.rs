@@ -53,6 +53,16 @@ impl KeyPool {
         KeyPool(slots.map(|_| Slot::default()).collect())
     }
 
+    pub fn generations(&self) -> Vec<usize> {
+        (0..self.0.len()).map(|it| self.generation(it)).collect()
+    }
+
+    pub fn resume(&self, generations: &[usize]) {
+        for (slot, generation) in self.0.iter().zip(generations) {
+            slot.generation.store(*generation, Relaxed);
+        }
+    }
+
     pub(super) fn generation(&self, slot: usize) -> usize {
         self.0[slot].generation.load(Relaxed)
     }

@@ -6,6 +6,7 @@ use refute_history::{Nanos, OpType, Operation, Outcome, Value};
 
 use super::{ClientRng, Generator, Shape};
 use crate::driver::Request;
+use crate::handover::HeldLocks;
 
 /// Most holders go on at once, so that others take over from the one that stalls.
 const STALLING_SHARE: f64 = 0.25;
@@ -48,6 +49,17 @@ impl Generator for Lock {
             Some(key) => Request::new(OpType::Release, key, Value::Null),
             None => Request::new(OpType::Acquire, rng.any_key(), Value::Null),
         }
+    }
+
+    fn locks(&self) -> HeldLocks {
+        HeldLocks {
+            certain: self.held.clone(),
+            doubtful: self.doubtful.clone(),
+        }
+    }
+
+    fn take_over(&mut self, locks: HeldLocks) {
+        (self.held, self.doubtful) = (locks.certain, locks.doubtful);
     }
 
     fn observe(&mut self, operation: &Operation, rng: &mut ClientRng) -> Option<Duration> {

@@ -24,10 +24,11 @@ pub(crate) use self::client_rng::usual_mix;
 use self::key_pool::KeyDistribution;
 pub(crate) use self::key_pool::KeyPool;
 pub use self::own::OwnLoad;
-pub(crate) use self::own::OwnOperations;
+pub(crate) use self::own::{OwnOperations, RememberedResults};
 use self::read_first::{ReadFirst, overwritten};
 use crate::cues::Caution;
 use crate::driver::{Request, Step, stored_name};
+use crate::handover::{HeldLocks, ScriptState};
 use crate::spec::Stripe;
 use crate::{ClientError, LoadSpec, UsedKey};
 
@@ -135,6 +136,12 @@ trait Generator: Send {
 
     /// Leaves what it has written so far alone, where sparing a key cannot do that.
     fn spare(&mut self) {}
+
+    fn locks(&self) -> HeldLocks {
+        HeldLocks::default()
+    }
+
+    fn take_over(&mut self, _locks: HeldLocks) {}
 
     /// Learns from an outcome, and may ask the client to stall.
     fn observe(&mut self, _operation: &Operation, _dice: &mut ClientRng) -> Option<Duration> {
@@ -271,6 +278,22 @@ impl Script {
     pub fn observe(&mut self, operation: &Operation) -> Option<Duration> {
         self.read_first.observe(operation);
         self.generator.observe(operation, &mut self.rng)
+    }
+
+    pub fn state(&self) -> ScriptState {
+        ScriptState {
+            values: self.rng.values,
+            idempotency_keys: self.replays.as_ref().map(|it| it.numbers),
+            locks: self.generator.locks(),
+        }
+    }
+
+    pub fn resume(&mut self, state: ScriptState) {
+        self.rng.values = state.values;
+        if let Some((replays, numbers)) = self.replays.as_mut().zip(state.idempotency_keys) {
+            replays.numbers = numbers;
+        }
+        self.generator.take_over(state.locks);
     }
 
     pub fn unique(&mut self) -> i64 {

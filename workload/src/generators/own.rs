@@ -50,8 +50,11 @@ struct Definition {
 /// The place of an operation, the place of one of its sources, and a tenant.
 type ResultsKey = (usize, usize, Option<String>);
 
-#[derive(Default)]
-struct Results {
+pub(crate) type RememberedResults = Vec<(ResultsKey, Results)>;
+
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Results {
     /// One value for each part that is taken.
     rows: Vec<Vec<Value>>,
     successes: u64,
@@ -99,6 +102,23 @@ impl OwnOperations {
 
     fn results(&self) -> MutexGuard<'_, BTreeMap<ResultsKey, Results>> {
         self.results.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn remembered(&self) -> RememberedResults {
+        self.results().clone().into_iter().collect()
+    }
+
+    pub fn resume(&self, results: RememberedResults) -> Result<(), ClientError> {
+        let fits = |((place, source, _), _): &(ResultsKey, Results)| {
+            (self.all.get(*place)).is_some_and(|it| *source < it.sources.len())
+        };
+        if !results.iter().all(fits) {
+            return Err(ClientError::new(
+                "the results of other operations were handed over",
+            ));
+        }
+        *self.results() = results.into_iter().collect();
+        Ok(())
     }
 
     fn remember(&self, done: &Operation) {

@@ -150,7 +150,7 @@ impl Load {
         broken.await.expect_err("nothing was wrong").to_string()
     }
 
-    async fn run_on(&self, clients: &mut Clients) -> Recorded {
+    pub async fn run_on(&self, clients: &mut Clients) -> Recorded {
         let (sink, batches) = mpsc::channel(1);
         let (start_ns, stop) = (now(), CancellationToken::new());
         let stopped = stop.clone();
@@ -169,7 +169,7 @@ impl Load {
     }
 }
 
-async fn final_reads(mut clients: Clients, keys: &[UsedKey]) -> Vec<Operation> {
+pub async fn final_reads(mut clients: Clients, keys: &[UsedKey]) -> Vec<Operation> {
     let ((sink, batches), stop) = (mpsc::channel(1), CancellationToken::new());
     let reading = async move { clients.final_reads(keys, TIMEOUT, &sink, stop).await };
     let (broken, reads) = tokio::join!(reading, gather(batches, |_| {}));

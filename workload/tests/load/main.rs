@@ -5,6 +5,7 @@ mod cuts;
 mod errors;
 mod exec;
 mod generators;
+mod handover;
 mod harness;
 mod http;
 mod models;

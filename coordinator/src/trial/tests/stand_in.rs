@@ -184,6 +184,7 @@ impl StandIn {
             Request::Open(_) | Request::Locate => Answer::new(Location {
                 addresses: vec![[192, 0, 2, self.name[1..].parse().unwrap()].into()],
                 dir: format!("/data/{}", self.name),
+                ..Location::default()
             }),
             Request::Await(_) => Answer::new(Readiness {
                 reached: Ok(clock::now()),

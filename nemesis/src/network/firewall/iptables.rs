@@ -103,10 +103,19 @@ fn rules(table: Table, ruleset: &Ruleset) -> Vec<(&'static str, Vec<String>)> {
     if table.raw {
         return vec![("_o", hit(table, ruleset))];
     }
-    let entry = |end: &str, spared: Vec<String>| {
+    let entry = |(end, port): (&str, &str), spared: Vec<String>| {
         let peers = selection.subnets().filter(|it| table.holds(it.first()));
         let spared = spared.into_iter().map(|it| format!("{it} -j RETURN"));
-        Vec::from_iter(spared.chain(peers.map(|peer| format!("{end} {peer} -g {label}_s"))))
+        let peers = peers.map(|peer| format!("{end} {peer} -g {label}_s"));
+        let cluster_ips = selection.cluster_ips.iter();
+        let cluster_ips = cluster_ips
+            .filter(|at| table.holds(at.ip()))
+            .flat_map(|at| {
+                let (address, number) = (at.ip(), at.port());
+                ["tcp", "udp"]
+                    .map(|it| format!("{end} {address} -p {it} {port} {number} -g {label}_h"))
+            });
+        Vec::from_iter(spared.chain(peers).chain(cluster_ips))
     };
     let own = (!selection.ranges.is_empty()).then(|| "-i lo".to_owned());
     let tally = vec![
@@ -116,7 +125,12 @@ fn rules(table: Table, ruleset: &Ruleset) -> Vec<(&'static str, Vec<String>)> {
         "-j RETURN".to_owned(),
     ];
     let (select, hit) = (select(table, ruleset), hit(table, ruleset));
-    let mut chains = vec![entry("-s", Vec::from_iter(own)), select, hit, tally];
+    let mut chains = vec![
+        entry(("-s", "--sport"), Vec::from_iter(own)),
+        select,
+        hit,
+        tally,
+    ];
     if selection.outbound {
         // The node's own traffic, all but TCP, and its answers to other nodes' probes.
         let spared = vec![
@@ -124,7 +138,7 @@ fn rules(table: Table, ruleset: &Ruleset) -> Vec<(&'static str, Vec<String>)> {
             "! -p 6".to_owned(),
             format!("-p 6 -m tcp --dport {PROBE_PORT}"),
         ];
-        chains.push(entry("-d", spared));
+        chains.push(entry(("-d", "--dport"), spared));
     }
     CHAINS.into_iter().zip(chains).collect()
 }

@@ -54,7 +54,7 @@ fn script(ruleset: &Ruleset) -> Result<String> {
     let chain =
         |name: &str, rules: Vec<String>| format!("  chain {name} {{ {}; }}\n", rules.join("; "));
     let selection = ruleset.selection;
-    let entry = |hook: &str, end: &str, spared: Vec<String>| {
+    let entry = |hook: &str, (end, port): (&str, &str), spared: Vec<String>| {
         let listed = [("ip", "@peers4".to_owned()), ("ip6", "@peers6".to_owned())];
         let family = |range: &Subnet| if range.first().is_ipv4() { "ip" } else { "ip6" };
         let ranges = selection
@@ -67,10 +67,15 @@ fn script(ruleset: &Ruleset) -> Result<String> {
         )];
         rules.extend(spared.into_iter().map(|it| format!("{it} return")));
         rules.extend(listed.into_iter().chain(ranges).map(select));
+        rules.extend(selection.cluster_ips.iter().map(|at| {
+            let (ip, address, number) = (family(&at.ip().into()), at.ip(), at.port());
+            let flow = format!("{ip} {end} {address} meta l4proto {{ 6, 17 }} th {port} {number}");
+            format!("{flow} meta nfproto @{GATE} goto hit")
+        }));
         chain(hook, rules)
     };
     let own = (!selection.ranges.is_empty()).then(|| "iif lo".to_owned());
-    let mut entries = entry("input", "saddr", Vec::from_iter(own));
+    let mut entries = entry("input", ("saddr", "sport"), Vec::from_iter(own));
     if selection.outbound {
         // The node's own traffic, all but TCP, and its answers to other nodes' probes.
         let spared = vec![
@@ -78,7 +83,7 @@ fn script(ruleset: &Ruleset) -> Result<String> {
             "meta l4proto != 6".to_owned(),
             format!("tcp dport {PROBE_PORT}"),
         ];
-        entries += &entry("output", "daddr", spared);
+        entries += &entry("output", ("daddr", "dport"), spared);
     }
     let tally = vec![
         "meta l4proto { 1, 2, 58 } return".to_owned(),

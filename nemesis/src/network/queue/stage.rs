@@ -78,11 +78,10 @@ impl Stage {
 
     /// The queue also holds what other faults' rules selected.
     fn selects(&self, packet: &Passage) -> bool {
-        self.selection.has_source(packet.headers.source)
-            && (self
-                .selection
-                .has_ports(packet.headers.ports(&packet.bytes))
-                || (Effect::Shape(self.shape).needs_echo() && packet.is_echo_answer()))
+        let (source, ports) = (packet.headers.source, packet.headers.ports(&packet.bytes));
+        let is_own_echo = || Effect::Shape(self.shape).needs_echo() && packet.is_echo_answer();
+        self.selection.has_flow(source, ports)
+            || (self.selection.has_source(source) && is_own_echo())
     }
 
     fn draws(&mut self, share: Percent) -> bool {

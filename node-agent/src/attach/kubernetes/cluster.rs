@@ -1,8 +1,12 @@
 //! The pods of one namespace, as the API server has them. It needs `get` and `list` alone.
 
+use std::collections::BTreeSet;
+
+use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::{Api, Client, Config};
+use refute_nemesis::ClusterIp;
 use refute_plan::PodSelector;
 
 use super::error::{KubernetesError, SERVER};
@@ -58,6 +62,19 @@ impl Cluster {
         // A label with an operator in it is text here too.
         pods.retain(|pod| super::naming::is_living(pod) && super::naming::matches(pod, selector));
         Ok(pods)
+    }
+
+    pub fn cluster_ips(
+        &self,
+        namespaces: &BTreeSet<String>,
+    ) -> Result<Vec<ClusterIp>, KubernetesError> {
+        let client = self.pods.clone().into_client();
+        let each = (namespaces.iter()).map(|it| super::services::cluster_ips(client.clone(), it));
+        self.caller.ask(SERVER, async {
+            let all = try_join_all(each).await;
+            let all = all.map_err(|cause| KubernetesError::Services(Box::new(cause)))?;
+            Ok(all.concat())
+        })
     }
 
     pub fn sample(&self) -> Result<Vec<Pod>, KubernetesError> {

@@ -12,7 +12,7 @@ pub enum KubernetesError {
     NamespaceName(String),
     #[error("the agent is in no cluster, and KUBECONFIG leads to none: {0}")]
     NoCluster(Box<kube::config::InferConfigError>),
-    #[error("{}", explain(.0))]
+    #[error("{}", explain(.0, "`get` and `list` on pods, and `get` on pods/log"))]
     Api(Box<kube::Error>),
     #[error(transparent)]
     NoAnswer(#[from] NoAnswer),
@@ -22,6 +22,10 @@ pub enum KubernetesError {
     NotScheduled(String),
     #[error("its pod has just left this machine")]
     Moved,
+    #[error("the pod {0} is another node already")]
+    Taken(String),
+    #[error("{}", explain(.0, "`list` on services and on endpointslices"))]
+    Services(Box<kube::Error>),
     #[error("the pod {pod} has the containers {}; name one as `container` in `select`", containers.join(", "))]
     SeveralContainers {
         pod: String,
@@ -35,11 +39,12 @@ impl From<kube::Error> for KubernetesError {
     }
 }
 
-fn explain(error: &kube::Error) -> String {
+/// `rights` are those that the call needs.
+fn explain(error: &kube::Error, rights: &str) -> String {
     if let kube::Error::Api(status) = error {
         let remedy = match status.code {
-            403 => "; the agent's account needs `get` and `list` on pods, and `get` on pods/log",
-            _ => "",
+            403 => format!("; the agent's account needs {rights}"),
+            _ => String::new(),
         };
         return format!(
             "{SERVER} answers {}: {}{remedy}",

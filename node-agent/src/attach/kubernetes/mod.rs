@@ -4,19 +4,23 @@ mod cluster;
 mod error;
 mod naming;
 mod pod;
+mod services;
+mod succession;
 
 use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use refute_plan::PodSelector;
-use refute_proto::Discovery;
+use refute_proto::{Discovery, Opening};
 
 pub use error::KubernetesError;
 
+use crate::Policy;
 use cluster::Cluster;
 use naming::machine_of;
 use pod::PodNode;
+use succession::Succession;
 
 /// How long a pod that `up` has just made may wait for the scheduler.
 const SCHEDULING_LIMIT: Duration = Duration::from_secs(10);
@@ -64,11 +68,27 @@ pub fn discover(selector: &PodSelector) -> Result<Discovery, KubernetesError> {
     Ok(found)
 }
 
-pub fn find(selector: &PodSelector, node: &str) -> Result<PodNode, KubernetesError> {
+pub fn find(
+    selector: &PodSelector,
+    opening: &Opening,
+    policy: &Policy,
+) -> Result<PodNode, KubernetesError> {
     let (cluster, here) = (Cluster::connect(&selector.namespace)?, own_machine());
-    let nodes = nodes(&cluster, selector)?;
-    let is_it = |(name, pod): &&(String, Pod)| name == node && machine_of(pod) == Some(&here);
+    // In the middle of a trial other pods may wait for the scheduler, and ages no longer give names.
+    let nodes = match opening.replacement {
+        Some(_) => naming::named(cluster.living(selector)?),
+        None => nodes(&cluster, selector)?,
+    };
+    let is_it = |(name, pod): &&(String, Pod)| {
+        let is_meant = match &opening.replacement {
+            Some(wanted) => pod.uid().as_ref() == Some(&wanted.uid) && !naming::is_refutes(pod),
+            None => *name == opening.node,
+        };
+        is_meant && machine_of(pod) == Some(&here)
+    };
     let (_, pod) = (nodes.iter().find(is_it)).ok_or(KubernetesError::Moved)?;
     let known = nodes.iter().filter_map(|(_, pod)| pod.uid()).collect();
-    PodNode::new(cluster, selector, here, pod, known)
+    let succession = Succession::new(selector, here, pod, known, opening.replacement.is_some())?;
+    let namespaces = policy.namespaces().chain([&selector.namespace]).cloned();
+    Ok(PodNode::new(cluster, succession, namespaces.collect()))
 }

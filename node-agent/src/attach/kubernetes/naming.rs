@@ -20,6 +20,13 @@ pub fn phase_of(pod: &Pod) -> &str {
     phase.unwrap_or("Pending")
 }
 
+/// What the scheduler says of a pod for which it finds no machine.
+pub fn why_unscheduled(pod: &Pod) -> Option<&str> {
+    let mut conditions = pod.status.as_ref()?.conditions.as_ref()?.iter();
+    let unmet = conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False");
+    unmet?.message.as_deref()
+}
+
 pub fn is_living(pod: &Pod) -> bool {
     pod.metadata.deletion_timestamp.is_none() && !matches!(phase_of(pod), "Succeeded" | "Failed")
 }

@@ -10,10 +10,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 use kube::ResourceExt;
 use kube::api::LogParams;
-use refute_plan::PodSelector;
+use refute_nemesis::{ClusterIp, PodRef};
+use refute_proto::Replacement;
 
 use super::cluster::Cluster;
 use super::error::KubernetesError;
+use super::succession::{Succession, Successor};
 use super::{PACE, naming};
 use crate::attach::error::AttachError;
 use crate::attach::proc_info;
@@ -26,34 +28,20 @@ const EXIT_NOTICE: Duration = Duration::from_secs(5);
 /// A kubelet doubles its wait with each exit of a container, from 10 s up to this.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
 
-/// The replacements that this agent's nodes have taken, by pod and container, so that when two
-/// pods of a Deployment go, each node gets its own.
-static TAKEN: Mutex<BTreeSet<(String, String)>> = Mutex::new(BTreeSet::new());
-
 pub struct PodNode {
     cluster: Cluster,
-    selector: PodSelector,
-    machine: String,
-    container: String,
-    family: Option<String>,
-    /// The pods that were there at the start, none of which is a replacement.
-    known: BTreeSet<String>,
-    current: Mutex<Current>,
+    succession: Succession,
+    /// Those whose Services may lead to a fault's peers.
+    namespaces: BTreeSet<String>,
+    elsewhere: Mutex<Elsewhere>,
 }
 
-#[derive(Clone)]
-struct Current {
-    name: String,
-    uid: String,
-}
-
-impl Current {
-    fn of(pod: &Pod) -> Current {
-        Current {
-            name: pod.name_any(),
-            uid: pod.uid().unwrap_or_default(),
-        }
-    }
+/// What the last look saw on other machines.
+#[derive(Default)]
+struct Elsewhere {
+    replacements: Vec<Replacement>,
+    /// The log under the pod's name is for the next agent to read.
+    has_the_log: bool,
 }
 
 /// A container's id comes after its runtime's name, as in `containerd://ID`.
@@ -69,63 +57,54 @@ fn endings(status: &ContainerStatus) -> impl Iterator<Item = (&str, i32)> {
 }
 
 impl PodNode {
-    pub fn new(
-        cluster: Cluster,
-        selector: &PodSelector,
-        machine: String,
-        pod: &Pod,
-        known: BTreeSet<String>,
-    ) -> Result<PodNode, KubernetesError> {
-        Ok(PodNode {
+    pub fn new(cluster: Cluster, succession: Succession, namespaces: BTreeSet<String>) -> PodNode {
+        PodNode {
             cluster,
-            selector: selector.clone(),
-            machine,
-            container: naming::container_of(pod, selector)?,
-            family: naming::family_of(pod).map(str::to_owned),
-            known,
-            current: Mutex::new(Current::of(pod)),
-        })
-    }
-
-    fn is_here(&self, pod: &Pod) -> bool {
-        naming::machine_of(pod) == Some(&self.machine)
+            succession,
+            namespaces,
+            elsewhere: Mutex::default(),
+        }
     }
 
     fn status<'a>(&self, pod: &'a Pod) -> Option<&'a ContainerStatus> {
         let all = pod.status.as_ref()?.container_statuses.as_ref()?;
-        all.iter().find(|status| status.name == self.container)
+        all.iter()
+            .find(|status| status.name == self.succession.container)
     }
 
-    /// The pod, or its replacement. One on another machine is returned, but not taken.
-    fn pod(&self) -> Result<Option<Pod>, KubernetesError> {
-        let current = lock(&self.current).clone();
-        let is_allowed = |pod: &Pod| {
-            naming::is_living(pod)
-                && naming::matches(pod, &self.selector)
-                && !naming::is_refutes(pod)
-        };
-        let same_name = self.cluster.get(&current.name)?.filter(is_allowed);
-        if same_name.is_some() || self.family.is_none() {
-            return Ok(same_name);
+    /// The id of its container, if that runs.
+    fn running_id<'a>(&self, pod: &'a Pod) -> Option<&'a str> {
+        let status = self.status(pod)?;
+        status.state.as_ref()?.running.as_ref()?;
+        bare(&status.container_id)
+    }
+
+    fn as_replacement(&self, pod: &Pod) -> Option<Replacement> {
+        self.running_id(pod)?;
+        Some(Replacement {
+            pod: pod.name_any(),
+            uid: pod.uid()?,
+            machine: naming::machine_of(pod)?.to_owned(),
+        })
+    }
+
+    /// How a pod stands that does not run on this machine.
+    fn down(&self, pod: &Pod) -> Down {
+        let status = self.status(pod);
+        let ended = status.and_then(|status| endings(status).next());
+        let waiting = status.and_then(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
+        let (name, state) = (pod.name_any(), waiting.unwrap_or(naming::phase_of(pod)));
+        let mut why = format!("its pod {name} is in {state}");
+        if !self.succession.is_here(pod) {
+            why.extend(naming::machine_of(pod).map(|machine| format!(" on {machine}")));
         }
-        let mut newcomers = self.cluster.living(&self.selector)?;
-        let mut taken = lock(&TAKEN);
-        let claim = |uid: String| (uid, self.container.clone());
-        newcomers.retain(|pod| {
-            let uid = Current::of(pod).uid;
-            is_allowed(pod)
-                && naming::family_of(pod) == self.family.as_deref()
-                && !self.known.contains(&uid)
-                && !taken.contains(&claim(uid))
-        });
-        let Some(at) = newcomers.iter().position(|pod| self.is_here(pod)) else {
-            return Ok(newcomers.pop());
-        };
-        let successor = Current::of(&newcomers[at]);
-        taken.remove(&claim(current.uid));
-        taken.insert(claim(successor.uid.clone()));
-        *lock(&self.current) = successor;
-        Ok(Some(newcomers.swap_remove(at)))
+        why.extend(naming::why_unscheduled(pod).map(|cause| format!(" ({cause})")));
+        why.extend(ended.map(|(_, code)| format!(", and its container exited with code {code}")));
+        Down {
+            why,
+            is_coming: true,
+            ended: ended.map(|(id, code)| (id.to_owned(), code)),
+        }
     }
 
     fn running(&self, pod: &Pod, id: &str) -> Status {
@@ -145,18 +124,13 @@ impl PodNode {
         let addresses = pod.status.iter().flat_map(|it| it.pod_ips.iter().flatten());
         Status::Running(Run {
             addresses: addresses.filter_map(|it| it.ip.parse().ok()).collect(),
+            // What `kubectl exec` and probes start is no child of the main process.
+            cgroup: proc_info::cgroup_of_container(&main, id),
             is_on_host_network: spec.and_then(|it| it.host_network) == Some(true)
                 || proc_info::is_on_host_network(&main),
             lost_by_exit: is_never_restarted.then_some("this pod has `restartPolicy: Never`"),
             ..Run::of(id.to_owned(), main)
         })
-    }
-}
-
-impl Drop for PodNode {
-    fn drop(&mut self) {
-        let uid = lock(&self.current).uid.clone();
-        lock(&TAKEN).remove(&(uid, self.container.clone()));
     }
 }
 
@@ -174,40 +148,54 @@ impl Runtime for PodNode {
     }
 
     fn look(&self) -> Result<Status, AttachError> {
-        let Some(pod) = self.pod()? else {
-            let namespace = &self.cluster.namespace;
-            let why = format!("its pod has ended, and none in {namespace} has taken its place");
-            return Ok(Status::gone(why));
+        let (status, elsewhere) = match self.succession.find(&self.cluster)? {
+            Successor::Certain(pod) if self.succession.is_here(&pod) => {
+                let status = match self.running_id(&pod) {
+                    Some(id) => self.running(&pod, id),
+                    None => Status::Down(self.down(&pod)),
+                };
+                (status, Elsewhere::default())
+            }
+            // One that crashes before any agent can take it over is told of from here.
+            Successor::Certain(pod) => {
+                let down = self.down(&pod);
+                let elsewhere = Elsewhere {
+                    replacements: Vec::from_iter(self.as_replacement(&pod)),
+                    has_the_log: down.ended.is_none(),
+                };
+                (Status::Down(down), elsewhere)
+            }
+            Successor::Possible(pods) => {
+                let namespace = &self.cluster.namespace;
+                let none =
+                    || format!("its pod has ended, and none in {namespace} has taken its place");
+                let why = pods.last().map_or_else(none, |pod| self.down(pod).why);
+                let running = pods.iter().filter_map(|pod| self.as_replacement(pod));
+                let elsewhere = Elsewhere {
+                    replacements: running.collect(),
+                    has_the_log: true,
+                };
+                (Status::gone(why), elsewhere)
+            }
         };
-        let name = pod.name_any();
-        if let Some(machine) = naming::machine_of(&pod).filter(|_| !self.is_here(&pod)) {
-            return Ok(Status::gone(format!(
-                "its pod {name} is now on {machine}, and Refute follows a pod only on one machine"
-            )));
-        }
-        let status = self.status(&pod);
-        let state = status.and_then(|status| status.state.as_ref());
-        if let Some(id) = status.and_then(|status| bare(&status.container_id))
-            && state.is_some_and(|state| state.running.is_some())
-        {
-            return Ok(self.running(&pod, id));
-        }
-        let ended = status.and_then(|status| endings(status).next());
-        let waiting = state.and_then(|state| state.waiting.as_ref()?.reason.as_deref());
-        let mut why = format!(
-            "its pod {name} is in {}",
-            waiting.unwrap_or(naming::phase_of(&pod))
-        );
-        why.extend(ended.map(|(_, code)| format!(", and its container exited with code {code}")));
-        Ok(Status::Down(Down {
-            why,
-            is_coming: true,
-            ended: ended.map(|(id, code)| (id.to_owned(), code)),
-        }))
+        *lock(&self.elsewhere) = elsewhere;
+        Ok(status)
+    }
+
+    fn pod(&self) -> Option<PodRef> {
+        Some(self.succession.current())
+    }
+
+    fn replacements(&self) -> Vec<Replacement> {
+        lock(&self.elsewhere).replacements.clone()
+    }
+
+    fn cluster_ips(&self) -> Result<Vec<ClusterIp>, AttachError> {
+        Ok(self.cluster.cluster_ips(&self.namespaces)?)
     }
 
     fn exit_code(&self, run: &Run) -> Option<i32> {
-        let (began, name) = (Instant::now(), lock(&self.current).name.clone());
+        let (began, name) = (Instant::now(), self.succession.current().name);
         loop {
             let pod = self.cluster.get(&name).ok()??;
             let status = self.status(&pod)?;
@@ -221,16 +209,21 @@ impl Runtime for PodNode {
     }
 
     fn logs(&self, since: Option<Timestamp>) -> Option<Log> {
+        if lock(&self.elsewhere).has_the_log {
+            return Some(stream::empty().boxed());
+        }
+        // All that a replacement has written belongs to the trial.
+        let is_backlog = since.is_none() && !self.succession.has_arrived;
         let asked = LogParams {
-            container: Some(self.container.clone()),
+            container: Some(self.succession.container.clone()),
             follow: true,
             timestamps: true,
             // The client rounds it to a second, which must not be a later one.
             since_time: since.and_then(|since| format!("{since:.0}").parse().ok()),
-            tail_lines: since.is_none().then_some(BACKLOG_LINES),
+            tail_lines: is_backlog.then_some(BACKLOG_LINES),
             ..LogParams::default()
         };
-        let (pods, name) = (self.cluster.pods.clone(), lock(&self.current).name.clone());
+        let (pods, name) = (self.cluster.pods.clone(), self.succession.current().name);
         let opening = async move {
             let log = pods.log_stream(&name, &asked).await;
             let log = log.map_err(|cause| io::Error::other(KubernetesError::from(cause)))?;
