@@ -55,6 +55,7 @@ mod system_keys;
 mod traces;
 mod triage;
 mod triggers;
+mod ui;
 mod verdicts;
 mod views;
 mod watches;

@@ -19,6 +19,7 @@ mod plan_file;
 mod progress;
 mod remote;
 mod run_ending;
+mod run_status;
 mod search_progress;
 mod socket_path;
 mod spinner;
@@ -28,6 +29,7 @@ mod stderr;
 mod summary;
 mod telemetry;
 mod trial_progress;
+mod ui;
 
 use std::process::ExitCode;
 

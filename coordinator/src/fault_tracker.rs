@@ -81,7 +81,7 @@ impl FaultTracker {
         TrackedFault { tracker, key }
     }
 
-    pub(crate) fn in_force(&self) -> Vec<FaultInForce> {
+    pub fn in_force(&self) -> Vec<FaultInForce> {
         let faults = self.0.borrow();
         let unlifted = faults.armed.values().filter(|it| !it.agents.is_empty());
         let mut fired = Vec::from_iter(unlifted.filter_map(|fault| {

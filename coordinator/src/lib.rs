@@ -20,6 +20,8 @@ pub use execute::{Executor, LiveSystem, TrialPlace};
 #[doc(hidden)]
 pub use fault_tracker::FaultTracker;
 pub use progress::{Event, Progress};
+#[doc(hidden)]
+pub use run_directory::viewing;
 pub use trial::ClusterExecutor;
 
 /// A panic in one run must not take the others with it, so poison is ignored.

@@ -90,7 +90,7 @@ pub struct RunProgress {
 }
 
 /// A fault that has been applied, and that not every agent has lifted yet.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FaultInForce {
     pub description: String,
     pub trial: u64,

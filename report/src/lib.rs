@@ -23,6 +23,8 @@ pub use checked::{CheckPage, CheckedFile};
 pub use digest::{Digest, Digests};
 #[doc(hidden)]
 pub use explanation::{ClientActivity, Excerpt, Excerpts, Explanation, Inquiry, UnknownSubject};
+#[doc(hidden)]
+pub use html::{Headline, PAGE_STYLE};
 pub use html::{html, html_with_logs};
 pub use junit::junit;
 pub use markdown::{markdown, markdown_with_logs};

@@ -19,6 +19,7 @@ mod released;
 mod stopping;
 mod survival;
 mod typed_api;
+mod ui;
 mod units;
 mod views;
 

@@ -4,19 +4,10 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use crate::support::{Ended, Sandbox, require_programs};
+use crate::support::{CHROMIUM_FLAGS, Ended, Sandbox, require_programs};
 
 const INSPECT: &str = include_str!("inspect.js");
 const FLAGS: &[&str] = &[
-    "--headless",
-    "--no-sandbox",
-    "--disable-gpu",
-    "--disable-dev-shm-usage",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-    "--no-pings",
     "--host-resolver-rules=MAP * ~NOTFOUND",
     "--enable-logging=stderr",
     "--window-size=1200,900",
@@ -80,7 +71,8 @@ fn inspect(html: &str) -> Option<(Page, Vec<String>)> {
     );
     let file = sandbox.write("page.html", format!("{open}<script>{INSPECT}</script>"));
     let mut chromium = Command::new("chromium");
-    chromium.args(FLAGS).env("HOME", sandbox.path(""));
+    chromium.args(CHROMIUM_FLAGS).args(FLAGS);
+    chromium.env("HOME", sandbox.path(""));
     chromium.arg(format!(
         "--user-data-dir={}",
         sandbox.path("profile").display()

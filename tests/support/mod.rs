@@ -10,6 +10,19 @@ use serde_json::Value;
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_refute");
 
+/// No window, and none of the requests that a browser makes by itself.
+pub const CHROMIUM_FLAGS: &[&str] = &[
+    "--headless",
+    "--no-sandbox",
+    "--disable-gpu",
+    "--disable-dev-shm-usage",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--no-first-run",
+    "--no-pings",
+];
+
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }

@@ -32,6 +32,7 @@ mod shrink;
 mod skills;
 mod soak;
 mod trends;
+mod ui;
 mod watch;
 mod watchdog;
 
@@ -64,6 +65,8 @@ pub enum Command {
     Points(points::Arguments),
     /// Write one trial, as it really ran, as a plan of its own
     Export(export::Arguments),
+    /// Serve a live web page for a folder of runs, or for a coordinator
+    Ui(ui::Arguments),
     /// Compare two runs
     Diff(diff::Arguments),
     /// Join the shards of one run
@@ -134,6 +137,7 @@ impl Command {
             Command::Report(arguments) => arguments.run(output),
             Command::Explain(arguments) => arguments.run(output),
             Command::Query(arguments) => arguments.run(output),
+            Command::Ui(arguments) => arguments.run(output),
             Command::Diff(arguments) => arguments.run(output),
             Command::Soak(arguments) => arguments.run(output),
             Command::Shrink(arguments) => arguments.run(output),

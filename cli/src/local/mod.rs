@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use refute_coordinator::{Cluster, ClusterExecutor, OperatorCommand, Recipe, Site};
+use refute_coordinator::{Cluster, ClusterExecutor, FaultTracker, OperatorCommand, Recipe, Site};
 use refute_history::CommandOutcome;
 use refute_lab::Layout;
 use refute_node_agent::Shell;
@@ -22,10 +22,11 @@ use tracing::Instrument;
 
 use crate::exit::Failure;
 use crate::output::Output;
+use crate::run_status::StatusKeeper;
 use crate::{interruption, logging, progress};
 
-/// Gives `work` an executor for this machine, whose `cancel` follows Ctrl-C, and says whether
-/// that came.
+/// Gives `work` an executor for this machine, whose `cancel` follows Ctrl-C and `refute ui`,
+/// and says whether that came.
 pub fn execute<T>(
     plan_dir: &Path,
     output: &Output,
@@ -36,13 +37,19 @@ pub fn execute<T>(
         let env = std::env::vars_os().filter_map(|(name, value)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
         });
+        let (faults, shown) = (FaultTracker::default(), progress::on_standard_error(output));
+        let dir = output.outlook.dir.clone();
+        let status = dir.map(|dir| StatusKeeper::new(dir, faults.clone(), cancel.clone()));
         let executor = ClusterExecutor {
             cluster: Arc::new(ThisMachine {
                 plan_dir: plan_dir.to_owned(),
+                faults,
             }),
             plan_dir: plan_dir.to_owned(),
             env: env.collect(),
-            progress: progress::on_standard_error(output),
+            progress: status
+                .iter()
+                .fold(shown, |next, status| status.before(next)),
             cancel,
         };
         let done = work(&executor)
@@ -54,6 +61,7 @@ pub fn execute<T>(
 
 struct ThisMachine {
     plan_dir: PathBuf,
+    faults: FaultTracker,
 }
 
 /// Why this machine cannot give a trial its agents, if that shows without starting anything.
@@ -69,6 +77,10 @@ pub fn unmet_need(runs_on: RunsOn) -> Option<String> {
 
 #[async_trait]
 impl Cluster for ThisMachine {
+    fn fault_tracker(&self) -> FaultTracker {
+        self.faults.clone()
+    }
+
     /// Each trial gets a lab of its own.
     fn capacity(&self, spec: &TrialSpec) -> usize {
         match spec.system.runs_on {

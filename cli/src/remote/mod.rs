@@ -29,11 +29,11 @@ pub use follow::Follower;
 pub struct Coordinator {
     /// The coordinator, as https://HOST:PORT
     #[arg(long = "coordinator", value_name = "URL")]
-    address: Address,
+    pub address: Address,
 
     /// The folder with this operator's ca.crt, tls.crt and tls.key
     #[arg(long, value_name = "DIR")]
-    pki: PathBuf,
+    pub pki: PathBuf,
 }
 
 /// What the commands that run a plan take, to run it on a fleet.
@@ -82,7 +82,7 @@ impl From<OperatorError> for Failure {
 }
 
 impl Coordinator {
-    async fn connect(&self) -> Result<RunsClient, OperatorError> {
+    pub async fn connect(&self) -> Result<RunsClient, OperatorError> {
         RunsClient::connect(&self.address, &self.pki).await
     }
 
@@ -177,13 +177,17 @@ impl Coordinator {
         })
     }
 
-    /// `dir` is where the run was fetched to, if it was.
-    fn origin(&self, dir: Option<&Path>) -> Origin {
-        let url = match &self.address {
+    pub fn url(&self) -> String {
+        match &self.address {
             Address::Tcp { host, port } if host.contains(':') => format!("https://[{host}]:{port}"),
             Address::Tcp { host, port } => format!("https://{host}:{port}"),
             Address::Unix(path) => format!("unix:{}", path.display()),
-        };
+        }
+    }
+
+    /// `dir` is where the run was fetched to, if it was.
+    fn origin(&self, dir: Option<&Path>) -> Origin {
+        let url = self.url();
         Origin {
             dir: dir.map(|dir| dir.display().to_string()),
             fleet_flags: flag("coordinator", &url) + &flag("pki", &self.pki.to_string_lossy()),
@@ -236,7 +240,7 @@ pub async fn download(client: &mut RunsClient, id: &str, out: &Path) -> Result<(
     Ok(download.finish()?)
 }
 
-async fn result_of(client: &mut RunsClient, id: &str) -> Result<RunResult, Failure> {
+pub async fn result_of(client: &mut RunsClient, id: &str) -> Result<RunResult, Failure> {
     let (mut pieces, mut json) = (client.fetch(id, Some("result.json")).await?, Vec::new());
     while let Some(piece) = pieces.next().await {
         json.extend_from_slice(&piece?.content);

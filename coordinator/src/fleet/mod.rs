@@ -5,6 +5,7 @@
 
 mod changes;
 mod claims;
+mod folder_trends;
 mod history;
 mod hold;
 mod index;
@@ -40,11 +41,17 @@ use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 pub use crate::operator_commands::operator_commands;
 #[doc(hidden)]
+pub use folder_trends::{EndedRun, trends_of};
+#[doc(hidden)]
 pub use history::HistorySettings;
 pub use operator_requests::recipe_for;
 #[doc(hidden)]
 pub use order::Work;
 pub use order::submission;
+#[doc(hidden)]
+pub use outcome::{Outcome, abridged, progress_of};
+#[doc(hidden)]
+pub use progress::ProgressCounter;
 #[doc(hidden)]
 pub use retention::Retention;
 pub use transfer::Download;

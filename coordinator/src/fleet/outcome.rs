@@ -72,7 +72,7 @@ impl Outcome {
         }
     }
 
-    fn of(result: &RunResult, state: RunState, ignored: &[String]) -> Outcome {
+    pub fn of(result: &RunResult, state: RunState, ignored: &[String]) -> Outcome {
         let findings = result.findings.iter().filter(|it| !it.expected).count();
         let verdicts = (result.scenarios.iter()).filter_map(|it| verdict_of(result, it, ignored));
         // That a run was cut short says nothing of the system. A violation that it saw is real.

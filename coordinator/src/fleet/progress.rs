@@ -24,13 +24,19 @@ pub struct ProgressCounter {
 impl ProgressCounter {
     /// `stored` is from the result so far, if a restart has cut the run short.
     pub fn begin(&mut self, work: &Work, stored: Option<RunProgress>) {
-        self.began = Some(Instant::now());
-        self.earlier = Duration::from_millis(stored.map_or(0, |it| it.elapsed_ms));
-        self.length = match work {
+        let length = match work {
             Work::Run { .. } => None,
             Work::Soak(length) => Some(length.0),
             Work::Search(search) => Some(search.length.0),
         };
+        self.begin_lasting(length, stored);
+    }
+
+    /// `length` is that of a soak or a search.
+    pub fn begin_lasting(&mut self, length: Option<Duration>, stored: Option<RunProgress>) {
+        self.began = Some(Instant::now());
+        self.earlier = Duration::from_millis(stored.map_or(0, |it| it.elapsed_ms));
+        self.length = length;
     }
 
     pub fn count(&mut self, event: &Event) {

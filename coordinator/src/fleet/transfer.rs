@@ -8,7 +8,7 @@ use refute_proto::{OperatorError, Piece, stays_inside};
 use tokio::sync::mpsc;
 
 use crate::error::CampaignError;
-use crate::run_directory::{RunDirectory, first_taken};
+use crate::run_directory::{RunDirectory, first_taken, viewing};
 
 const PIECE_BYTES: u64 = 256 << 10;
 
@@ -120,8 +120,7 @@ impl Download {
 
     /// The staging folder is new and gets only plain files, so no link can lead out of it.
     pub fn add(&mut self, piece: Piece) -> Result<(), CampaignError> {
-        let top = piece.path.split('/').next();
-        if !stays_inside(&piece.path) || !RunDirectory::own_names().any(|own| Some(own) == top) {
+        if !viewing::is_run_file(&piece.path) {
             let cause = format!(
                 "the coordinator sent `{}`, which is no part of a run",
                 piece.path

@@ -8,6 +8,7 @@ mod observed;
 mod reports;
 mod soak;
 mod trials;
+pub mod viewing;
 
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};

@@ -1,13 +1,16 @@
 //! Writes a document as one page with no script, which loads nothing.
 
 use refute_verdict::RunResult;
+use serde::Serialize;
 
 use crate::document::{Block, Card, Document, Fold, Line, Span, Tone};
 use crate::figures::PATTERNS;
 use crate::words::{address, escaped};
 use crate::{Digests, Excerpts, sections};
 
-const STYLE: &str = concat!(include_str!("page.css"), include_str!("figures.css"));
+/// Also that of `refute ui`.
+pub const PAGE_STYLE: &str = include_str!("page.css");
+const FIGURE_STYLE: &str = include_str!("figures.css");
 /// Should some text ever get past `escaped`, the browser still runs and fetches nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
@@ -20,6 +23,28 @@ pub fn html(result: &RunResult, digests: &Digests) -> String {
 #[doc(hidden)]
 pub fn html_with_logs(result: &RunResult, digests: &Digests, excerpts: &Excerpts) -> String {
     write(&sections::report(result, Some(digests), excerpts))
+}
+
+/// The top of a run's report, for a page that lists runs. Its texts are not escaped.
+#[derive(Clone, Debug, Serialize)]
+pub struct Headline {
+    pub subject: String,
+    pub verdict: String,
+    /// A class of [`PAGE_STYLE`].
+    pub tone: &'static str,
+    pub reason: String,
+}
+
+impl Headline {
+    pub fn of(result: &RunResult) -> Headline {
+        let heading = sections::heading(result);
+        Headline {
+            verdict: heading.headline(),
+            tone: class(heading.tone),
+            subject: heading.subject,
+            reason: heading.reason,
+        }
+    }
 }
 
 pub(crate) fn write(document: &Document) -> String {
@@ -38,7 +63,7 @@ pub(crate) fn write(document: &Document) -> String {
         "<!doctype html>\n<html lang=\"en\">\n<head>\n<meta charset=\"utf-8\">\n\
          <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <title>{verdict}: {subject}</title>\n<style>\n{STYLE}</style>\n</head>\n<body>\n{PATTERNS}\n\
+         <title>{verdict}: {subject}</title>\n<style>\n{PAGE_STYLE}{FIGURE_STYLE}</style>\n</head>\n<body>\n{PATTERNS}\n\
          <nav><div><b>Refute</b>{links}</div></nav>\n<main>\n<header>\n\
          <h1><span class=\"badge {tone}\">{verdict}</span> {subject}</h1>\n\
          <p class=\"reason\">{reason}</p>\n{warnings}{head}</header>\n{body}</main>\n</body>\n</html>\n"
