@@ -5,6 +5,7 @@ mod catalogue;
 mod commands;
 mod discover;
 mod dry_run;
+mod enrolment;
 mod exit;
 mod identity;
 mod interruption;

@@ -3,6 +3,8 @@
 mod agents;
 pub mod campaign;
 mod cluster;
+#[doc(hidden)]
+pub mod enrolment;
 mod error;
 mod execute;
 mod fault_tracker;

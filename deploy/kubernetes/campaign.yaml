@@ -33,18 +33,22 @@ spec:
           env:
             - { name: SHARDS, value: "4" }
             - { name: RESULTS, value: /results/campaign }
-            - { name: PLAN, value: /plan/plan.yaml }
             - { name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "" }
           command:
             - sh
             - -c
             - |
               shard=$((JOB_COMPLETION_INDEX + 1))
-              mkdir -p "$RESULTS" && out=$(mktemp -d "$RESULTS/running-XXXXXX") || exit
-              refute run "$PLAN" --shard "$shard/$SHARDS" --out "$out"
+              mkdir -p "$RESULTS" && out=$(mktemp -d "$RESULTS/running-XXXXXX") || exit 2
+              "$@" --shard "$shard/$SHARDS" --out "$out"
               code=$?
               # A verdict of any kind is for the merge to judge. Only a run without one is tried again.
-              case $code in 0 | 1 | 3 | 4) mv -T "$out" "$RESULTS/shard-$shard" ;; *) exit $code ;; esac
+              case $code in 0 | 1 | 3 | 4) ;; *) exit $code ;; esac
+              mv -T "$out" "$RESULTS/shard-$shard"
+            - sh
+            - refute
+            - "run"
+            - "/plan/plan.yaml"
           # A lab makes its own network, mount and pid namespaces, and mounts /proc in them.
           securityContext: { privileged: true }
           resources: {"limits":{"memory":"4Gi"},"requests":{"cpu":"1","memory":"1Gi"}}
@@ -88,7 +92,6 @@ spec:
           env:
             - { name: SHARDS, value: "4" }
             - { name: RESULTS, value: /results/campaign }
-            - { name: PLAN, value: /plan/plan.yaml }
             - { name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "" }
           command:
             - sh

@@ -1,5 +1,45 @@
 # Made from deploy/helm/refute by scripts/render-manifests.
 ---
+# Source: refute/templates/network-policy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: refute-coordinator
+  namespace: refute
+  labels:
+    app.kubernetes.io/name: refute
+    app.kubernetes.io/instance: refute
+    app.kubernetes.io/component: coordinator
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: refute
+      app.kubernetes.io/instance: refute
+      app.kubernetes.io/component: coordinator
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{ port: 7700 }]
+    - ports: [{ port: 9770 }]
+---
+# Source: refute/templates/network-policy.yaml
+# An agent listens on no port. Only a node that it starts would, and that needs allow_commands.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: refute-agent
+  namespace: refute
+  labels:
+    app.kubernetes.io/name: refute
+    app.kubernetes.io/instance: refute
+    app.kubernetes.io/component: agent
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: refute
+      app.kubernetes.io/instance: refute
+      app.kubernetes.io/component: agent
+  policyTypes: [Ingress]
+---
 # Source: refute/templates/rbac.yaml
 apiVersion: v1
 kind: ServiceAccount
@@ -87,7 +127,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - agent
-            - --coordinator=https://refute-coordinator.refute.svc:7700
+            - "--coordinator=https://refute-coordinator.refute.svc:7700"
             - --pki=/etc/refute/pki
             - --policy=/etc/refute/policy/policy.yaml
             - --state=/var/lib/refute
@@ -173,8 +213,8 @@ spec:
             - serve
             - --listen=0.0.0.0:7700
             - --metrics=0.0.0.0:9770
-            - --pki=/etc/refute/pki
             - --data=/var/lib/refute/data
+            - --pki=/etc/refute/pki
           env:
             - { name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "" }
           ports:

@@ -3,12 +3,12 @@
 use std::time::{Duration, SystemTime};
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa,
-    Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, CertificateSigningRequestParams, DistinguishedName,
+    DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose, PublicKey,
 };
 
 use crate::identity::{AUTHORITY_FILE, certificates};
-use crate::{Identity, IdentityError, Role};
+use crate::{Identity, IdentityError, Issued, Peer, Role};
 
 /// Certificates start in the past, so that a host whose clock lags accepts them at once.
 const BACKDATING: Duration = Duration::from_secs(3600);
@@ -19,6 +19,23 @@ const LONGEST_LIFETIME: Duration = Duration::from_secs(100 * 365 * 86_400);
 pub struct Authority {
     pub(crate) certificate: String,
     pub(crate) issuer: Issuer<'static, KeyPair>,
+}
+
+/// A public key whose holder has signed a request with it. Whatever else it asked for is dropped.
+pub struct SigningRequest(PublicKey);
+
+impl SigningRequest {
+    pub fn from_pem(pem: &str) -> Result<SigningRequest, IdentityError> {
+        let request = CertificateSigningRequestParams::from_pem(pem);
+        let request = request.map_err(|cause| IdentityError::new("the signing request", cause))?;
+        Ok(SigningRequest(request.public_key))
+    }
+}
+
+/// A certificate in PEM, with what it says.
+pub struct Signed {
+    pub certificate: String,
+    pub issued: Issued,
 }
 
 fn failed(cause: rcgen::Error) -> IdentityError {
@@ -35,6 +52,25 @@ fn parameters(
     parameters.distinguished_name.push(DnType::CommonName, name);
     parameters.not_before = (SystemTime::now() - BACKDATING).into();
     parameters.not_after = (SystemTime::now() + lifetime.min(LONGEST_LIFETIME)).into();
+    Ok(parameters)
+}
+
+fn parameters_for(
+    role: Role,
+    name: &str,
+    hosts: &[String],
+    lifetime: Duration,
+) -> Result<CertificateParams, IdentityError> {
+    let mut parameters = parameters(name, hosts, lifetime)?;
+    parameters
+        .distinguished_name
+        .push(DnType::OrganizationalUnitName, role.name());
+    parameters.use_authority_key_identifier_extension = true;
+    parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
+    parameters.extended_key_usages = vec![match role {
+        Role::Coordinator => ExtendedKeyUsagePurpose::ServerAuth,
+        Role::Agent | Role::Operator => ExtendedKeyUsagePurpose::ClientAuth,
+    }];
     Ok(parameters)
 }
 
@@ -66,6 +102,23 @@ impl Authority {
         })
     }
 
+    pub(crate) fn sign(
+        &self,
+        holder: &Peer,
+        request: &SigningRequest,
+        lifetime: Duration,
+    ) -> Result<Signed, IdentityError> {
+        let mut parameters = parameters_for(holder.role, &holder.name, &[], lifetime)?;
+        // The usual serial number is a hash of the key, which a caller may send twice.
+        parameters.serial_number = Some(uuid::Uuid::now_v7().as_bytes().to_vec().into());
+        let certificate = parameters.signed_by(&request.0, &self.issuer);
+        let certificate = certificate.map_err(failed)?;
+        Ok(Signed {
+            issued: Issued::of(certificate.der())?,
+            certificate: certificate.pem(),
+        })
+    }
+
     /// `hosts` are the names and addresses under which a coordinator is dialled.
     pub fn issue(
         &self,
@@ -74,16 +127,7 @@ impl Authority {
         hosts: &[String],
         lifetime: Duration,
     ) -> Result<Identity, IdentityError> {
-        let mut parameters = parameters(name, hosts, lifetime)?;
-        parameters
-            .distinguished_name
-            .push(DnType::OrganizationalUnitName, role.name());
-        parameters.use_authority_key_identifier_extension = true;
-        parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
-        parameters.extended_key_usages = vec![match role {
-            Role::Coordinator => ExtendedKeyUsagePurpose::ServerAuth,
-            Role::Agent | Role::Operator => ExtendedKeyUsagePurpose::ClientAuth,
-        }];
+        let parameters = parameters_for(role, name, hosts, lifetime)?;
         let key = KeyPair::generate().map_err(failed)?;
         Ok(Identity {
             authority: self.certificate.clone(),

@@ -13,6 +13,7 @@ pub mod clock;
 mod compat;
 mod control;
 mod convert;
+mod enrolment;
 mod events;
 mod identity;
 mod link;
@@ -25,6 +26,7 @@ mod routes;
 mod runs_client;
 mod runs_server;
 mod serving;
+mod shards;
 mod shipped;
 mod snapshots;
 mod socket;
@@ -44,10 +46,14 @@ pub use agents_server::{AgentGate, Denial, Inbound};
 pub use answers::AnswerBody;
 pub use audit::AuditLog;
 pub use authority::Authority;
+#[doc(hidden)]
+pub use authority::{Signed, SigningRequest};
 pub use calls::{Answer, Call, Refusal, Reply};
 #[allow(deprecated)]
 pub use compat::{Errand, OperatorGate, OperatorsClient, Submission, Update};
 pub use control::{FromAgent, Heartbeat, Hello, ToAgent};
+#[doc(hidden)]
+pub use enrolment::{EnrolmentError, EnrolmentGate, EnrolmentRequest, enrol, serve_enrolment};
 pub use events::Event;
 pub use identity::{Identity, IdentityError, Issued, Peer, Role};
 pub use link::{LinkError, MAX_MESSAGE_BYTES, PROTOCOL};
@@ -63,6 +69,8 @@ pub use runs_client::RunsClient;
 #[doc(hidden)]
 pub use runs_server::RunsGate;
 pub use serving::Routes;
+#[doc(hidden)]
+pub use shards::{ShardsGate, upload_shard};
 pub use shipped::{stays_inside, unpack};
 #[doc(hidden)]
 pub use snapshots::{Capture, Captured, SnapshotSource};

@@ -10,7 +10,7 @@ use crate::identity::{
     AUTHORITY_FILE, Existing, REVOKED_FILE, certificates, expiry_of, make_private_dir, read,
     read_if_there, revocation_lists, time_until, write,
 };
-use crate::{Authority, Identity, IdentityError, Issued, Role};
+use crate::{Authority, Identity, IdentityError, Issued, Peer, Role, Signed, SigningRequest};
 
 const KEY_FILE: &str = "ca.key";
 const ISSUED_DIR: &str = "issued";
@@ -43,6 +43,10 @@ impl StoredAuthority {
             0o644,
             Existing::Keep,
         )?;
+        // A coordinator may have made it, and nobody is there to mend it after a power cut.
+        for path in taken.iter().map(PathBuf::as_path).chain([dir]) {
+            let _ = File::open(path).and_then(|file| file.sync_all());
+        }
         StoredAuthority::open(dir)
     }
 
@@ -72,21 +76,64 @@ impl StoredAuthority {
         hosts: &[String],
         lifetime: Duration,
     ) -> Result<Identity, IdentityError> {
-        let left = time_until(self.expires()?);
-        if left.is_zero() {
-            return Err(IdentityError::new(self.dir.display(), "the CA has expired"));
-        }
-        let mut identity = self
-            .authority
-            .issue(role, name, hosts, lifetime.min(left))?;
+        let lifetime = self.within_own(lifetime)?;
+        let mut identity = self.authority.issue(role, name, hosts, lifetime)?;
         identity.revoked = read_if_there(&self.dir, REVOKED_FILE)?;
         let usable = identity.server_config();
         usable.map_err(|cause| IdentityError::new(self.dir.display(), cause))?;
-        let issued = self.dir.join(ISSUED_DIR);
-        make_private_dir(&issued)?;
-        let path = issued.join(format!("{}.crt", identity.issued()?.serial()));
-        write(&path, &identity.certificate, 0o644, Existing::Keep)?;
+        self.record(&identity.issued()?, &identity.certificate)?;
         Ok(identity)
+    }
+
+    /// As `issue`, for a key that its holder keeps.
+    #[doc(hidden)]
+    pub fn sign(
+        &self,
+        holder: &Peer,
+        request: &SigningRequest,
+        lifetime: Duration,
+    ) -> Result<Signed, IdentityError> {
+        let lifetime = self.within_own(lifetime)?;
+        let signed = self.authority.sign(holder, request, lifetime)?;
+        self.record(&signed.issued, &signed.certificate)?;
+        Ok(signed)
+    }
+
+    fn within_own(&self, lifetime: Duration) -> Result<Duration, IdentityError> {
+        match time_until(self.expires()?) {
+            Duration::ZERO => Err(IdentityError::new(self.dir.display(), "the CA has expired")),
+            left => Ok(lifetime.min(left)),
+        }
+    }
+
+    fn record_of(&self, issued: &Issued) -> PathBuf {
+        (self.dir.join(ISSUED_DIR)).join(format!("{}.crt", issued.serial()))
+    }
+
+    fn record(&self, issued: &Issued, certificate: &str) -> Result<(), IdentityError> {
+        make_private_dir(&self.dir.join(ISSUED_DIR))?;
+        write(
+            &self.record_of(issued),
+            certificate,
+            0o644,
+            Existing::Replace,
+        )
+    }
+
+    /// Removes the records of expired certificates, of which enrolment makes many.
+    #[doc(hidden)]
+    pub fn forget_expired(&self) -> Result<(), IdentityError> {
+        let all = self.issued()?.into_iter().map(|(issued, _)| issued);
+        all.filter(Issued::has_expired).try_for_each(|issued| {
+            let path = self.record_of(&issued);
+            fs::remove_file(&path).map_err(|cause| IdentityError::new(path.display(), cause))
+        })
+    }
+
+    /// The content of `ca.crt`.
+    #[doc(hidden)]
+    pub fn certificate(&self) -> &str {
+        &self.authority.certificate
     }
 
     /// By expiry, each with whether it is revoked.

@@ -8,8 +8,8 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use hyper_util::rt::TokioIo;
-use rustls::AlertDescription;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::{AlertDescription, ClientConfig};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::timeout;
@@ -37,7 +37,23 @@ const MAX_STREAMS: u32 = 32;
 
 /// Connects once, with the identity as it is on disk now, so that a renewal needs no restart.
 pub(crate) async fn connect(coordinator: &dyn Dial, pki: &Path) -> Result<Channel, LinkError> {
-    let handshake = timeout(HANDSHAKE_TIMEOUT, handshake(coordinator, pki)).await;
+    let pki = pki.to_owned();
+    let config = async {
+        // An agent connects on the thread that keeps its leases, which a slow disk must not hold up.
+        let identity = tokio::task::spawn_blocking(move || Identity::load(&pki)).await?;
+        let config = identity.and_then(|identity| identity.client_config());
+        config.map_err(io::Error::other)
+    };
+    connect_with(coordinator, config).await
+}
+
+/// Connects once, to a server whose certificate has the role of a coordinator.
+pub(crate) async fn connect_with(
+    coordinator: &dyn Dial,
+    config: impl Future<Output = io::Result<ClientConfig>>,
+) -> Result<Channel, LinkError> {
+    let handshake = async { handshake(coordinator, config.await?).await };
+    let handshake = timeout(HANDSHAKE_TIMEOUT, handshake).await;
     let stream = handshake.map_err(|_| LinkError::new("the coordinator did not answer"))?;
     let stream = Mutex::new(Some(stream.map_err(LinkError::new)?));
     let connector = tower::service_fn(move |_| {
@@ -53,12 +69,11 @@ pub(crate) async fn connect(coordinator: &dyn Dial, pki: &Path) -> Result<Channe
     channel.map_err(|error| LinkError::innermost(&error))
 }
 
-async fn handshake(coordinator: &dyn Dial, pki: &Path) -> io::Result<impl Socket + use<>> {
-    // An agent connects on the thread that keeps its leases, which a slow disk must not hold up.
-    let pki = pki.to_owned();
-    let identity = tokio::task::spawn_blocking(move || Identity::load(&pki)).await?;
-    let config = identity.and_then(|identity| identity.client_config());
-    let connector = TlsConnector::from(Arc::new(config.map_err(io::Error::other)?));
+async fn handshake(
+    coordinator: &dyn Dial,
+    config: ClientConfig,
+) -> io::Result<impl Socket + use<>> {
+    let connector = TlsConnector::from(Arc::new(config));
     let (socket, host) = coordinator.dial().await?;
     let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
     let mut stream = connector.connect(name, socket).await?;
@@ -100,13 +115,6 @@ pub async fn serve(
     identity: impl Fn() -> Identity,
     routes: Routes,
 ) -> Result<(), LinkError> {
-    let (accepted, incoming) = mpsc::channel::<io::Result<Authenticated>>(16);
-    let server = Server::builder()
-        .http2_keepalive_interval(Some(KEEP_ALIVE))
-        .http2_keepalive_timeout(Some(KEEP_ALIVE))
-        .max_concurrent_streams(MAX_STREAMS)
-        .add_routes(routes.0)
-        .serve_with_incoming(ReceiverStream::new(incoming));
     let current = watch::Sender::new(identity());
     let reread = || {
         let now = identity();
@@ -118,6 +126,33 @@ pub async fn serve(
             reread();
         }
     };
+    let admit = |socket, _: &str| {
+        reread();
+        authenticate(socket, current.subscribe())
+    };
+    tokio::select! {
+        ended = serve_admitted(listener, routes, admit) => ended,
+        never = rereading => never,
+    }
+}
+
+/// Serves the connections whose handshake `admit` completes.
+pub(crate) async fn serve_admitted<P, F>(
+    listener: impl Listen,
+    routes: Routes,
+    admit: impl Fn(Box<dyn Socket>, &str) -> F,
+) -> Result<(), LinkError>
+where
+    P: Clone + Send + Sync + Unpin + 'static,
+    F: Future<Output = io::Result<Accepted<P>>> + Send + 'static,
+{
+    let (accepted, incoming) = mpsc::channel::<io::Result<Accepted<P>>>(16);
+    let server = Server::builder()
+        .http2_keepalive_interval(Some(KEEP_ALIVE))
+        .http2_keepalive_timeout(Some(KEEP_ALIVE))
+        .max_concurrent_streams(MAX_STREAMS)
+        .add_routes(routes.0)
+        .serve_with_incoming(ReceiverStream::new(incoming));
     let accept = async {
         let handshakes = Arc::new(Semaphore::new(MAX_HANDSHAKES));
         while let Ok(permit) = handshakes.clone().acquire_owned().await {
@@ -126,10 +161,9 @@ pub async fn serve(
                 tokio::time::sleep(Duration::from_millis(100)).await;
                 continue;
             };
-            reread();
-            let (identity, accepted) = (current.subscribe(), accepted.clone());
+            let (handshake, accepted) = (admit(socket, &from), accepted.clone());
             tokio::spawn(async move {
-                match timeout(HANDSHAKE_TIMEOUT, authenticate(socket, identity)).await {
+                match timeout(HANDSHAKE_TIMEOUT, handshake).await {
                     Ok(Ok(stream)) => drop(accepted.send(Ok(stream)).await),
                     Ok(Err(cause)) => tracing::warn!(from, %cause, "refused a connection"),
                     Err(_) => {
@@ -143,25 +177,20 @@ pub async fn serve(
     tokio::select! {
         ended = server => ended.map_err(|error| LinkError::innermost(&error)),
         () = accept => Ok(()),
-        never = rereading => never,
     }
 }
 
 async fn authenticate(
     socket: Box<dyn Socket>,
     mut identity: watch::Receiver<Identity>,
-) -> io::Result<Authenticated> {
+) -> io::Result<Accepted<Peer>> {
     let config = identity.borrow_and_update().server_config();
     let config = config.map_err(io::Error::other)?;
     let stream = TlsAcceptor::from(Arc::new(config)).accept(socket).await?;
     let peer = peer_of(stream.get_ref().1)?;
     let chain = stream.get_ref().1.peer_certificates().unwrap_or_default();
     let distrusted = until_distrusted(peer.name.clone(), chain.to_vec(), identity);
-    Ok(Authenticated {
-        stream,
-        peer,
-        distrusted: Some(Box::pin(distrusted)),
-    })
+    Ok(Accepted::new(stream, peer, distrusted))
 }
 
 /// Ends when a certificate expires or is revoked, its CA is dropped, or the server is gone.
@@ -189,23 +218,37 @@ async fn until_distrusted(
     }
 }
 
-/// A connection whose every request carries its [`Peer`].
-struct Authenticated {
+/// A connection whose every request carries what is known of its peer.
+pub(crate) struct Accepted<P> {
     stream: server::TlsStream<Box<dyn Socket>>,
-    peer: Peer,
-    /// Absent once it has happened.
+    peer: P,
+    /// Ends the connection. Absent once it has happened.
     distrusted: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
 
-impl Connected for Authenticated {
-    type ConnectInfo = Peer;
+impl<P> Accepted<P> {
+    pub fn new(
+        stream: server::TlsStream<Box<dyn Socket>>,
+        peer: P,
+        distrusted: impl Future<Output = ()> + Send + 'static,
+    ) -> Self {
+        Accepted {
+            stream,
+            peer,
+            distrusted: Some(Box::pin(distrusted)),
+        }
+    }
+}
 
-    fn connect_info(&self) -> Peer {
+impl<P: Clone + Send + Sync + 'static> Connected for Accepted<P> {
+    type ConnectInfo = P;
+
+    fn connect_info(&self) -> P {
         self.peer.clone()
     }
 }
 
-impl AsyncRead for Authenticated {
+impl<P: Unpin> AsyncRead for Accepted<P> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -220,7 +263,7 @@ impl AsyncRead for Authenticated {
     }
 }
 
-impl AsyncWrite for Authenticated {
+impl<P: Unpin> AsyncWrite for Accepted<P> {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

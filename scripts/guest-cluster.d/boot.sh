@@ -71,7 +71,7 @@ END
   wait_until 'containerd answers' "${ctr[@]}" version
   docker save "$name" "$name-base" | "${ctr[@]}" images import - >/dev/null
   "${ctr[@]}" images tag "docker.io/library/$name:latest" \
-    "docker.io/library/$(sed -n 's/^image: //p' deploy/helm/refute/values.yaml)" >/dev/null
+    "docker.io/library/$(awk -F'"' '/ image: / { print $2; exit }' deploy/kubernetes/enrolment.yaml)" >/dev/null
   "${ctr[@]}" images tag "docker.io/library/$name-base:latest" guest.invalid/pause:1 docker.io/library/etcd:example >/dev/null
 )
 

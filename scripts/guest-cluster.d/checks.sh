@@ -94,24 +94,20 @@ check_memory() {
 
 has_ended() { kubectl -n refute get "$1" -o 'jsonpath={.status.conditions[*].type}' | grep -qE 'Complete|Failed'; }
 
+# The shards enrol, share no volume, and send their runs to the coordinator.
 check_campaign() {
-  local merge=job/nightly-campaign-merge
-  make_volume 1 refute refute-results ReadWriteMany
-  kubectl -n refute create -f - >/dev/null <<END
-apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: { name: refute-results }
-spec: { accessModes: [ReadWriteMany], resources: { requests: { storage: 1Gi } } }
-END
+  local job=job/nightly-campaign-shards merged=$run/results/campaign id
   kubectl -n refute create configmap refute-plan --from-file "plan.yaml=$parts/campaign.yaml" >/dev/null
   helm install nightly deploy/helm/refute -n refute \
-    --set campaign.enabled=true,agent.enabled=false,coordinator.enabled=false \
+    --set campaign.enabled=true,agent.enabled=false,coordinator.enabled=false,campaign.coordinatorRelease=refute \
     --set campaign.shards=2,campaign.resources.requests.cpu=10m,campaign.resources.requests.memory=64Mi >/dev/null
-  wait_until 'the shards are merged' has_ended "$merge"
-  kubectl -n refute logs "$merge"
-  kubectl -n refute wait --for condition=Complete --timeout 0 "$merge" >/dev/null || fail 'the merged run did not pass'
-  [ "$(guest 1 'ls /var/lib/volumes/refute-results/campaign/merged/artifacts' | wc -l)" -eq 3 ] ||
-    fail 'the merged run does not have the three trials'
+  wait_until 'the shards have ended' has_ended "$job"
+  kubectl -n refute logs --selector app.kubernetes.io/instance=nightly --all-containers --prefix --tail 20
+  kubectl -n refute wait --for condition=Complete --timeout 0 "$job" >/dev/null || fail 'the merged run did not pass'
+  id=$(kubectl -n refute get "$job" -o 'jsonpath={.metadata.uid}')
+  rm -rf "$merged"
+  "$run/refute" fetch "$id" "${operator[@]}" --out "$merged" || fail 'the coordinator lacks the merged run'
+  [ "$(find "$merged/artifacts" -name trial.json | wc -l)" -eq 3 ] || fail 'the merged run does not have the three trials'
 }
 
 check() {

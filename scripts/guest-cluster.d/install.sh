@@ -1,21 +1,24 @@
 # shellcheck shell=bash disable=SC2154
 # Follows docs/kubernetes.md on the guest's cluster. Sourced by scripts/guest-cluster.
 
-make_secrets() {
-  local pki=$run/pki n files=()
-  [ ! -d "$pki" ] || return 0
-  "$run/refute" pki init --dir "$pki/ca"
-  "$run/refute" pki issue --dir "$pki/ca" --role coordinator --name coordinator \
-    --host refute-coordinator.refute.svc --host localhost --out "$pki/coordinator"
-  "$run/refute" pki issue --dir "$pki/ca" --role operator --name operator --out "$pki/operator"
-  for n in $(guests); do
-    "$run/refute" pki issue --dir "$pki/ca" --role agent --name "node-$n" --out "$pki/node-$n"
-    files+=(--from-file "node-$n.crt=$pki/node-$n/tls.crt" --from-file "node-$n.key=$pki/node-$n/tls.key")
+# Each try has a tunnel of its own, since kubectl ends one that was refused.
+try_to_enrol() (
+  rm -f "$run/enrolment.log"
+  kubectl -n refute port-forward service/refute-coordinator 7701 >"$run/enrolment.log" 2>&1 &
+  # shellcheck disable=SC2064
+  trap "kill $!" EXIT
+  until grep -qs Forwarding "$run/enrolment.log"; do kill -0 $! && sleep 1 || exit; done
+  kubectl -n refute get configmap refute-ca -o 'jsonpath={.data.ca\.crt}' >"$run/refute-ca.crt"
+  kubectl -n refute create token refute-operator --audience refute |
+    "$run/refute" pki enrol --url https://localhost:7701 --ca-file "$run/refute-ca.crt" --token-file - \
+      --out "$run/pki/operator" 2>"$run/enrol.log"
+)
+
+make_namespaces() {
+  local name
+  for name in refute etcd; do
+    kubectl get namespace "$name" >/dev/null 2>&1 || kubectl create namespace "$name" >/dev/null
   done
-  kubectl create namespace refute
-  kubectl create namespace etcd
-  kubectl -n refute create secret generic refute-coordinator --from-file "$pki/coordinator"
-  kubectl -n refute create secret generic refute-agents --from-file "$pki/ca/ca.crt" "${files[@]}"
 }
 
 # make_volume N NAMESPACE CLAIM MODE, since this cluster has nothing that provides volumes.
@@ -58,10 +61,11 @@ upgrade_chart() {
 
 install_chart() {
   say 'installing the chart and etcd'
-  make_secrets >/dev/null
+  make_namespaces
   make_volumes
   kubectl -n etcd apply -f examples/kubernetes/etcd.yaml >/dev/null
   upgrade_chart
+  wait_until 'the operator has enrolled' try_to_enrol
   join_late
   rolled_out etcd statefulset/etcd
 }

@@ -21,6 +21,7 @@ mod survival;
 mod typed_api;
 mod ui;
 mod units;
+mod upload;
 mod views;
 
 use std::collections::HashMap;

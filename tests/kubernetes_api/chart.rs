@@ -7,6 +7,7 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::server::{Server, helm};
+use super::values;
 use crate::docker::{assert_has, output};
 use crate::support::{Ended, Sandbox, has_tools, repository};
 
@@ -16,7 +17,7 @@ const PRIVILEGED: &str = "--set=policy.faults={cpu},coordinator.storageClassName
 const CAMPAIGN: &str = "--set=campaign.enabled=true,agent.enabled=false,coordinator.enabled=false";
 const CERT_MANAGER: &str = "--set=pki.certManagerIssuer=ca,pki.certManagerNodes={a,b.internal}";
 
-fn render(values: &str) -> String {
+pub(super) fn render(values: &str) -> String {
     output(&mut helm(&format!("template refute {values}")))
 }
 
@@ -44,7 +45,7 @@ fn the_committed_manifests_are_the_charts() {
     }
     let sandbox = Sandbox::new();
     output(Command::new(repository().join("scripts/render-manifests")).arg(sandbox.path("")));
-    for name in ["refute.yaml", "campaign.yaml"] {
+    for name in ["enrolment.yaml", "refute.yaml", "campaign.yaml"] {
         let committed = fs::read_to_string(repository().join("deploy/kubernetes").join(name));
         let is_current = committed.unwrap() == sandbox.read(name);
         assert!(is_current, "{name} is stale: run scripts/render-manifests");
@@ -52,30 +53,31 @@ fn the_committed_manifests_are_the_charts() {
 }
 
 /// The objects as the server would store them.
-fn accepted(server: &Server, manifests: &str) -> Vec<Value> {
+pub(super) fn accepted(server: &Server, manifests: &str) -> Vec<Value> {
     let create = "create --dry-run=server --validate=strict --warnings-as-errors -o json -f -";
     let objects = server.kubectl(create, manifests);
     let objects = serde_json::Deserializer::from_str(&objects).into_iter();
     objects.map(Result::unwrap).collect()
 }
 
-fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
+pub(super) fn of_kind<'a>(objects: &'a [Value], kind: &'a str) -> impl Iterator<Item = &'a Value> {
     objects.iter().filter(move |object| object["kind"] == kind)
 }
 
-fn pod_of<'a>(objects: &'a [Value], kind: &'a str) -> &'a Value {
+pub(super) fn pod_of<'a>(objects: &'a [Value], kind: &'a str) -> &'a Value {
     &of_kind(objects, kind).next().unwrap()["spec"]["template"]["spec"]
 }
 
-/// cert-manager is not at hand, so the server learns only the name of its `Certificate`.
-fn define_certificates(server: &Server) {
+/// No operator is at hand, so the server learns only the name of its kind.
+pub(super) fn define(server: &Server, group: &str, kind: &str) {
+    let plural = kind.to_lowercase() + "s";
     let anything = json!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true });
     let definition = json!({
         "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
-        "metadata": { "name": "certificates.cert-manager.io" },
+        "metadata": { "name": format!("{plural}.{group}") },
         "spec": {
-            "group": "cert-manager.io", "scope": "Namespaced",
-            "names": { "kind": "Certificate", "plural": "certificates" },
+            "group": group, "scope": "Namespaced",
+            "names": { "kind": kind, "plural": plural },
             "versions": [{
                 "name": "v1", "served": true, "storage": true,
                 "schema": { "openAPIV3Schema": anything },
@@ -83,8 +85,8 @@ fn define_certificates(server: &Server) {
         },
     });
     server.kubectl("create -f -", &definition.to_string());
-    let wait = "wait --for=condition=Established --timeout=60s crd/certificates.cert-manager.io";
-    server.kubectl(wait, "");
+    let wait = format!("wait --for=condition=Established --timeout=60s crd/{plural}.{group}");
+    server.kubectl(&wait, "");
 }
 
 fn every_mounted_secret_has_a_certificate(objects: &[Value]) {
@@ -101,13 +103,7 @@ fn every_mounted_secret_has_a_certificate(objects: &[Value]) {
 
 fn the_agents_account_only_reads_pods(server: &Server) {
     server.charts_account("etcd");
-    let rights = |namespace: &str, account: &str| -> BTreeSet<String> {
-        let user = format!("system:serviceaccount:refute:{account}");
-        let listed = server.kubectl(&format!("auth can-i --list -n {namespace} --as={user}"), "");
-        let words = |line: &str| line.split_whitespace().collect::<Vec<_>>().join(" ");
-        listed.lines().map(words).collect()
-    };
-    let granted = |namespace| &rights(namespace, "refute-agent") - &rights(namespace, "anybody");
+    let granted = |namespace| values::rights(server, namespace, "refute-agent");
     let reading = ["pods [] [] [get list]", "pods/log [] [] [get]"].map(str::to_owned);
     assert_eq!(granted("etcd"), reading.into());
     assert_eq!(granted("refute"), [].into());
@@ -119,7 +115,7 @@ fn a_real_api_server_accepts_every_object() {
         return;
     };
     server.kubectl("create namespace etcd", "");
-    define_certificates(&server);
+    define(&server, "cert-manager.io", "Certificate");
 
     let example = accepted(&server, &render(EXAMPLE));
     let privileged = accepted(&server, &render(PRIVILEGED));
@@ -133,7 +129,8 @@ fn a_real_api_server_accepts_every_object() {
         let manifests = fs::read_to_string(repository().join(path));
         accepted(&server, &manifests.unwrap())
     };
-    assert_eq!(file("deploy/kubernetes/refute.yaml").len(), 5);
+    assert_eq!(file("deploy/kubernetes/refute.yaml").len(), 7);
+    assert_eq!(file("deploy/kubernetes/enrolment.yaml").len(), 14);
     assert_eq!(file("examples/kubernetes/etcd.yaml").len(), 2);
     let jobs = file("deploy/kubernetes/campaign.yaml");
     assert_eq!(jobs[0]["spec"]["completionMode"], "Indexed");
@@ -146,5 +143,8 @@ fn a_real_api_server_accepts_every_object() {
         let labels = &pod["metadata"]["labels"];
         assert_eq!(labels["app.kubernetes.io/name"], "refute", "{pod}");
     }
+    values::each_value_reaches_its_object(&server);
     the_agents_account_only_reads_pods(&server);
+    values::an_upgrade_finds_the_secrets_that_it_relied_on(&server);
+    values::pod_faults_are_confined_to_the_agents_own_machine(&server);
 }

@@ -4,9 +4,13 @@
 //! container under Docker, and writes the pod's status.
 
 mod chart;
+mod enrolment;
+mod install;
+mod kubelet;
 mod machines;
 mod pod_faults;
 mod server;
+mod values;
 
 use std::time::Duration;
 

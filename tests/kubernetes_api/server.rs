@@ -97,7 +97,31 @@ impl Server {
         path.display().to_string()
     }
 
-    fn command(&self, arguments: &str) -> Command {
+    /// One of the server's own files.
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.sandbox.path(name)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    /// Helm, as this server's administrator.
+    pub fn helm(&self, arguments: &str) -> Command {
+        let mut helm = helm(arguments);
+        helm.env("KUBECONFIG", self.path("admin"));
+        helm.env("HOME", self.path(""));
+        helm
+    }
+
+    /// A token that is bound to a pod of the namespace `refute`, as a kubelet asks for it.
+    pub fn pods_token(&self, account: &str, pod: &str, flags: &str) -> String {
+        let bound = format!("--bound-object-kind=Pod --bound-object-name={pod}");
+        let create = format!("-n refute create token {account} {bound} {flags}");
+        self.kubectl(create.trim(), "")
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
         let mut command = Command::new(tool("kubectl").unwrap());
         command.args(arguments.split(' '));
         command.env("KUBECONFIG", self.sandbox.path("admin"));

@@ -12,6 +12,7 @@ use refute_plan::Bytes;
 use refute_proto::{Address, Role};
 use tokio::runtime::Builder;
 
+use crate::enrolment::Enroller;
 use crate::exit::{Exit, Failure};
 use crate::logging::LogArguments;
 use crate::output::Output;
@@ -64,6 +65,42 @@ pub struct Arguments {
 
     #[command(flatten)]
     log: LogArguments,
+
+    #[command(flatten)]
+    enrolment: EnrolmentArguments,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Enrolment in Kubernetes")]
+#[group(requires_all = ["enrol_url", "ca_file", "token_file", "machine"])]
+struct EnrolmentArguments {
+    /// Get this agent's identity here, into --pki, and renew it in time
+    #[arg(long, value_name = "URL")]
+    enrol_url: Option<Address>,
+
+    /// The coordinator's ca.crt. The token is sent to no other server
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
+
+    /// The pod's service-account token
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+
+    /// The Kubernetes node that the pod is on
+    #[arg(long, value_name = "NAME")]
+    machine: Option<String>,
+}
+
+impl EnrolmentArguments {
+    fn enroller(self, out: &Path) -> Option<Enroller> {
+        Some(Enroller {
+            url: self.enrol_url?,
+            token_file: self.token_file?,
+            ca_file: self.ca_file?,
+            machine: self.machine,
+            out: out.to_owned(),
+        })
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -107,7 +144,10 @@ impl Arguments {
                 ));
             }
         };
-        identity::require(Role::Agent, &self.pki)?;
+        let enroller = self.enrolment.enroller(&self.pki);
+        if enroller.is_none() {
+            identity::require(Role::Agent, &self.pki)?;
+        }
         let level = if self.own_run { "warn" } else { "info" };
         let _flush = self.log.start_queued("refute-agent", level);
         let (state, with_parent) = (self.state.clone(), self.with_parent);
@@ -133,7 +173,11 @@ impl Arguments {
                     drop(orphaned);
                 });
             }
-            let served = refute_node_agent::serve(config, stop).await;
+            // Side by side, so that what a killed agent left is healed without a coordinator.
+            let served = tokio::select! {
+                served = refute_node_agent::serve(config, stop) => served,
+                Some(never) = async { Some(enroller?.keep_enrolled().await) } => match never {},
+            };
             served.map_err(|cause| Failure::bad_input("unusable-state", cause))
         })?;
         if with_parent {

@@ -28,11 +28,13 @@ mod run;
 mod runs;
 mod schema;
 mod serve;
+mod serve_enrolment;
 mod shrink;
 mod skills;
 mod soak;
 mod trends;
 mod ui;
+mod upload;
 mod watch;
 mod watchdog;
 
@@ -115,6 +117,8 @@ pub enum Command {
     Release(release::Arguments),
     /// Copy a run's directory from its coordinator
     Fetch(fetch::Arguments),
+    /// Send a shard to a coordinator, which merges it with the others
+    Upload(upload::Arguments),
 }
 
 impl Command {
@@ -132,6 +136,7 @@ impl Command {
             Command::Release(arguments) => arguments.run(output),
             Command::Trends(arguments) => arguments.run(output),
             Command::Fetch(arguments) => arguments.run(output),
+            Command::Upload(arguments) => arguments.run(output),
             Command::Check(arguments) => arguments.run(output),
             Command::Convert(arguments) => arguments.run(output),
             Command::Report(arguments) => arguments.run(output),

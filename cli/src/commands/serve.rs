@@ -5,6 +5,7 @@ use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use refute_coordinator::enrolment::Enrolment;
 use refute_coordinator::fleet::{Config, Fleet, HistorySettings, Retention, Webhook};
 use refute_history::units::Period;
 use refute_proto::{Identity, Role, SESSION_LEASE};
@@ -12,6 +13,7 @@ use serde_json::json;
 use tokio::net::TcpListener;
 use tokio::runtime::Builder;
 
+use super::serve_enrolment::EnrolmentArguments;
 use crate::catalogue;
 use crate::exit::{Exit, Failure};
 use crate::logging::LogArguments;
@@ -45,6 +47,9 @@ pub struct Arguments {
 
     #[command(flatten)]
     log: LogArguments,
+
+    #[command(flatten)]
+    enrolment: EnrolmentArguments,
 
     #[command(flatten)]
     history: HistoryArguments,
@@ -108,6 +113,7 @@ async fn listen(address: &str) -> Result<(TcpListener, SocketAddr), Failure> {
 
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
+        let enrolment = self.enrolment.prepare(&self.pki)?;
         let identity = Identity::follow(&self.pki);
         let identity = identity.map_err(|cause| identity::unfit(Role::Coordinator, cause))?;
         let history = self.history.settings()?;
@@ -129,9 +135,22 @@ impl Arguments {
             };
             let fleet = Fleet::open_with(config, history);
             let fleet = fleet.map_err(|cause| Failure::bad_input("unusable-data", cause))?;
+            let enrolment = enrolment.zip(self.enrolment.enrol_listen.as_ref());
+            let enrolling = match enrolment {
+                Some((config, address)) => {
+                    let enrolment = Enrolment::new(config, fleet.audit()).await;
+                    let enrolment =
+                        enrolment.map_err(|cause| Failure::bad_input("no-cluster", cause))?;
+                    Some(enrolment.serve(listen(address).await?.0, &identity))
+                }
+                None => None,
+            };
             let listening = json!({"listen": address, "metrics": metrics_address});
             output.result(&listening, || format!("Listening on {address}"));
-            let served = fleet.serve(listener, identity, metrics, stop).await;
+            let served = tokio::select! {
+                served = fleet.serve(listener, &identity, metrics, stop) => served,
+                Some(ended) = async { Some(enrolling?.await) } => ended.map_err(|it| it.to_string()),
+            };
             served.map_err(|cause| Failure::internal("cannot-serve", cause))
         })?;
         Ok(Exit::Pass)

@@ -86,6 +86,15 @@ impl Coordinator {
         RunsClient::connect(&self.address, &self.pki).await
     }
 
+    /// Sends a shard, and returns how many of its run are still missing.
+    pub async fn upload(
+        &self,
+        run: &str,
+        pieces: tokio::sync::mpsc::Receiver<Result<refute_proto::Piece, OperatorError>>,
+    ) -> Result<u32, OperatorError> {
+        refute_proto::upload_shard(&self.address, &self.pki, run, pieces).await
+    }
+
     /// Does something brief over one connection. Ctrl-C ends it at once.
     pub fn ask<T>(
         &self,
@@ -207,7 +216,7 @@ pub fn assignments(vars: &Vars) -> String {
     }
 }
 
-fn interrupted() -> Failure {
+pub fn interrupted() -> Failure {
     Failure::new(Exit::Interrupted, "interrupted", "interrupted")
 }
 

@@ -42,6 +42,7 @@ pub use shrink::{Shrinking, Shrunk};
 #[doc(hidden)]
 pub use soak::resume_soak;
 pub use soak::soak;
+pub(crate) use stored::merge_as;
 pub use stored::{judge_again, merge, report};
 
 use crate::run_directory::{RunDirectory, sha256};

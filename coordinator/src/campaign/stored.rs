@@ -58,6 +58,16 @@ struct Part<'a> {
 
 /// Joins the shards of one run in a new run directory. Every input is checked before it is made.
 pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<RunResult, CampaignError> {
+    merge_as(dirs, out, new_run_id(), out)
+}
+
+/// A search's replay commands name `read_at`, which is where its reader will have it.
+pub(crate) fn merge_as(
+    dirs: &[PathBuf],
+    out: &Path,
+    id: String,
+    read_at: &Path,
+) -> Result<RunResult, CampaignError> {
     let mut parts = Vec::new();
     for path in dirs {
         let directory = RunDirectory::open(path)?;
@@ -70,6 +80,8 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<RunResult, CampaignError> {
         });
     }
     let mut record = joined_record(&parts)?;
+    record.id = id;
+    (record.exploration.iter_mut()).for_each(|it| it.out = read_at.display().to_string());
     if record.exploration.is_some() {
         return merge_searches(&parts, record, out);
     }
@@ -125,7 +137,6 @@ fn merge_searches(
         }
     }
     record.trials = joined.last_number;
-    (record.exploration.iter_mut()).for_each(|it| it.out = out.display().to_string());
     let (ledger, first) = (Ledger::Exploration(Box::new(joined)), &parts[0].stored);
     let (directory, kept) = (
         RunDirectory::create(out, &record, &first.source)?,
@@ -174,7 +185,6 @@ fn joined_record(parts: &[Part<'_>]) -> Result<RunRecord, CampaignError> {
     let all = held[0].0.siblings();
     let ends: Option<Vec<_>> = records().map(|record| record.ended_at.clone()).collect();
     let mut joined = first.stored.record.clone();
-    joined.id = new_run_id();
     joined.started_at = records()
         .map(|r| r.started_at.clone())
         .min()

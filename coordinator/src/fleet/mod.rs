@@ -20,6 +20,7 @@ mod reservation;
 mod retention;
 mod run;
 mod service;
+mod shards;
 mod site;
 mod survey;
 mod transfer;
@@ -55,6 +56,8 @@ pub use progress::ProgressCounter;
 #[doc(hidden)]
 pub use retention::Retention;
 pub use transfer::Download;
+#[doc(hidden)]
+pub use transfer::pieces_of;
 #[doc(hidden)]
 pub use webhook::{Webhook, WebhookError};
 
@@ -147,11 +150,14 @@ impl Fleet {
         let gate = Arc::new(service::Service(self.clone()));
         let routes = Routes::for_runs(self.registry.clone(), gate, self.audit.clone());
         let routes = routes.await.map_err(|cause| cause.to_string())?;
+        let shards = shards::Shards::new(self.clone());
+        let routes = routes.with_shards(shards.clone(), self.audit.clone());
         // In tasks of their own, since they block while the disk works.
         let (pruner, caller) = (self.clone(), self.clone());
         let _chores = [
             tokio::spawn(async move { pruner.keep_pruning().await }),
             tokio::spawn(async move { caller.keep_calling_webhook().await }),
+            tokio::spawn(async move { shards.merge_abandoned().await }),
         ]
         .map(AbortOnDropHandle::new);
         let working = async {
@@ -167,6 +173,11 @@ impl Fleet {
             Some(never) = async { Some(metrics::serve(metrics?, self.clone()).await) } => match never {},
             () = working => Ok(()),
         }
+    }
+
+    #[doc(hidden)]
+    pub fn audit(&self) -> Arc<AuditLog> {
+        self.audit.clone()
     }
 
     fn run_dir(&self, id: &str) -> PathBuf {

@@ -107,7 +107,7 @@ fn needs_a_look(result: &RunResult) -> bool {
         || incidents.any(|incident| incident.class.blocks_shipping())
 }
 
-fn kind_of(result: &RunResult) -> RunKind {
+pub fn kind_of(result: &RunResult) -> RunKind {
     match (&result.soak, &result.exploration) {
         (Some(_), _) => RunKind::Soak,
         (None, Some(_)) => RunKind::Explore,

@@ -268,7 +268,13 @@ impl Fleet {
         }
     }
 
-    fn end(&self, run: &Run, how: RunState, verdict: Option<String>, reason: Option<String>) {
+    pub(super) fn end(
+        &self,
+        run: &Run,
+        how: RunState,
+        verdict: Option<String>,
+        reason: Option<String>,
+    ) {
         let _ = std::fs::remove_dir_all(self.plan_dir(&run.id));
         tracing::info!(
             id = run.id,
@@ -297,7 +303,7 @@ impl Fleet {
     }
 }
 
-fn verdict_of(result: &RunResult) -> String {
+pub(super) fn verdict_of(result: &RunResult) -> String {
     match &result.soak {
         Some(soak) => soak.verdict.to_string(),
         None => result.verdict.to_string(),

@@ -102,6 +102,15 @@ fn unpack(submission: &RunOrder, order: &Order, dir: &Path) -> Result<(), OrderE
     Ok(())
 }
 
+pub(super) fn require_run_id(id: &str) -> Result<(), OperatorError> {
+    match uuid::Uuid::parse_str(id).is_ok_and(|parsed| parsed.to_string() == id) {
+        true => Ok(()),
+        false => Err(Refused(
+            "a run's id must be a UUID, in lower case and with dashes".to_owned(),
+        )),
+    }
+}
+
 fn require_own(operator: &str, run: &RunSummary) -> Result<(), OperatorError> {
     match run.operator == operator {
         true => Ok(()),
@@ -166,11 +175,7 @@ impl RunsGate for Service {
         submission: RunOrder,
     ) -> Result<RunSummary, OperatorError> {
         let (fleet, id) = (&self.0, submission.id.clone());
-        if !uuid::Uuid::parse_str(&id).is_ok_and(|parsed| parsed.to_string() == id) {
-            return Err(Refused(
-                "a run's id must be a UUID, in lower case and with dashes".to_owned(),
-            ));
-        }
+        require_run_id(&id)?;
         let _admitting = fleet.admitting.lock().await;
         match self.known(&id) {
             Err(NotFound(_)) => {}

@@ -34,11 +34,19 @@ pub(super) fn upload(
         let sent = paths.iter().try_for_each(|path| send(&dir, path, &pieces));
         let pruned = || io::Error::other("it was pruned while it was being fetched");
         if let Err(cause) = sent.and_then(|()| dir.exists().then_some(()).ok_or_else(pruned)) {
-            let failure = format!("the coordinator cannot read the run: {cause}");
+            let failure = format!("cannot read the run: {cause}");
             let _ = pieces.blocking_send(Err(OperatorError::Failed(failure)));
         }
     });
     Ok(queue)
+}
+
+/// A whole run directory, for a coordinator to take.
+pub fn pieces_of(
+    dir: &Path,
+) -> Result<mpsc::Receiver<Result<Piece, OperatorError>>, CampaignError> {
+    RunDirectory::open(dir)?.require_ours()?;
+    upload(dir.to_owned(), None).map_err(|cause| CampaignError::damaged(dir, cause))
 }
 
 fn send(dir: &Path, path: &str, pieces: &Pieces) -> io::Result<()> {

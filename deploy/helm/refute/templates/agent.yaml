@@ -1,6 +1,7 @@
 {{- if .Values.agent.enabled }}
 {{- $part := list . "agent" }}
 {{- $faults := .Values.policy.faults }}
+{{- $source := include "refute.pkiSource" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -13,6 +14,7 @@ apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   {{- include "refute.metadata" $part | nindent 2 }}
+  {{- include "refute.annotations" .Values.agent.annotations | indent 2 }}
 spec:
   selector:
     matchLabels:
@@ -24,12 +26,17 @@ spec:
       annotations:
         # An agent reads its policy when it starts.
         checksum/policy: {{ toYaml .Values.policy | sha256sum }}
+        {{- with .Values.agent.podAnnotations }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name }}-agent
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
-      nodeSelector: {{ toJson .Values.agent.nodeSelector }}
-      tolerations: {{ toJson .Values.agent.tolerations }}
-      {{- if .Values.pki.certManagerIssuer }}
+      {{- include "refute.placement" .Values.agent | indent 6 }}
+      {{- if eq $source "cert-manager" }}
+      {{- if .Values.agent.affinity }}
+      {{- fail "with cert-manager, pki.certManagerNodes says where agents run; remove agent.affinity" }}
+      {{- end }}
       # An agent anywhere else would have no identity.
       affinity:
         nodeAffinity:
@@ -45,15 +52,20 @@ spec:
       terminationGracePeriodSeconds: 60
       containers:
         - name: agent
-          image: {{ .Values.image | quote }}
+          image: {{ include "refute.image" (list . "") }}
           imagePullPolicy: {{ .Values.imagePullPolicy }}
           args:
             - agent
-            - --coordinator={{ .Values.agent.coordinatorUrl | default (printf "https://%s:7700" (include "refute.host" .)) }}
-            - --pki=/etc/refute/pki{{ if .Values.pki.certManagerIssuer }}/$(NODE_NAME){{ end }}
+            - {{ .Values.agent.coordinatorUrl | default (printf "https://%s:7700" (include "refute.host" .)) | printf "--coordinator=%s" | quote }}
+            - --pki=/etc/refute/pki{{ if eq $source "cert-manager" }}/$(NODE_NAME){{ end }}
             - --policy=/etc/refute/policy/policy.yaml
             - --state=/var/lib/refute
             - --label=kubernetes.io/hostname=$(NODE_NAME)
+            {{- if eq $source "enrolment" }}
+            - --enrol-url=https://{{ include "refute.host" . }}:7701
+            {{- include "refute.enrolmentFlags" . | nindent 12 }}
+            - --machine=$(NODE_NAME)
+            {{- end }}
           env:
             - { name: NODE_NAME, valueFrom: { fieldRef: { fieldPath: spec.nodeName } } }
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
@@ -80,7 +92,9 @@ spec:
                 - DAC_OVERRIDE  # to read their /proc files, and reach a `data_dir` that the policy names
             {{- end }}
           volumeMounts:
-            {{- if .Values.pki.certManagerIssuer }}
+            {{- if eq $source "enrolment" }}
+            {{- include "refute.enrolmentMounts" . | nindent 12 }}
+            {{- else if eq $source "cert-manager" }}
             - { name: pki, mountPath: /etc/refute/pki, readOnly: true }
             {{- else }}
             - { name: pki, mountPath: /etc/refute/pki/ca.crt, subPath: ca.crt, readOnly: true }
@@ -92,8 +106,10 @@ spec:
             - { name: tmp, mountPath: /tmp }
             - { name: run, mountPath: /run }
       volumes:
+        {{- if eq $source "enrolment" }}
+        {{- include "refute.enrolmentVolumes" (list . .Release.Name) | nindent 8 }}
+        {{- else if eq $source "cert-manager" }}
         - name: pki
-          {{- if .Values.pki.certManagerIssuer }}
           projected:
             defaultMode: 0400
             sources:
@@ -105,9 +121,10 @@ spec:
                     - { key: tls.crt, path: {{ . }}/tls.crt }
                     - { key: tls.key, path: {{ . }}/tls.key }
               {{- end }}
-          {{- else }}
-          secret: { secretName: {{ .Values.pki.agentsSecret | quote }}, defaultMode: 0400 }
-          {{- end }}
+        {{- else }}
+        - name: pki
+          secret: { secretName: {{ include "refute.agentsSecret" . | quote }}, defaultMode: 0400 }
+        {{- end }}
         - name: policy
           configMap: { name: {{ .Release.Name }}-agent }
         # The journal must outlive the pod, so that the next one heals what a killed one left.
@@ -115,7 +132,7 @@ spec:
           hostPath: { path: /var/lib/refute/{{ .Release.Namespace }}.{{ .Release.Name }}, type: DirectoryOrCreate }
         - { name: tmp, emptyDir: {} }
         - { name: run, emptyDir: {} }
-{{- if .Values.pki.certManagerIssuer }}
+{{- if eq $source "cert-manager" }}
 {{- if not .Values.pki.certManagerNodes }}
 {{- fail "pki.certManagerNodes must name the nodes that get an agent" }}
 {{- end }}

@@ -1,72 +1,38 @@
 {{- if .Values.campaign.enabled }}
 {{- $campaign := .Values.campaign }}
-{{- range $step := list "shards" "merge" }}
+{{- $steps := ternary (list "submit") (list "shards") (eq ($campaign.runsOn | default "lab") "fleet") }}
+{{- if include "refute.resultsClaim" . }}
+{{- $steps = append $steps "merge" }}
+{{- if $campaign.schedule }}
+{{- fail "a campaign with a schedule gives its runs to a coordinator; set campaign.resultsClaim to \"\"" }}
+{{- end }}
+{{- else if not $campaign.coordinatorRelease }}
+{{- if not .Values.coordinator.enabled }}
+{{- fail "this campaign needs a coordinator; set campaign.coordinatorRelease to the release that has one" }}
+{{- else if not (or $campaign.operatorSecret (eq (include "refute.pkiSource" .) "enrolment")) }}
+{{- fail "this coordinator does not enrol; set campaign.operatorSecret to a secret with an operator's identity" }}
+{{- end }}
+{{- end }}
+{{- range $step := $steps }}
 ---
 apiVersion: batch/v1
-kind: Job
+kind: {{ if $campaign.schedule }}CronJob{{ else }}Job{{ end }}
 metadata:
   {{- include "refute.metadata" (list $ (printf "%s-%s" $campaign.name $step)) | nindent 2 }}
+  {{- include "refute.annotations" $campaign.annotations | indent 2 }}
 spec:
-  activeDeadlineSeconds: {{ $campaign.deadlineSeconds | int }}
-  {{- if eq $step "shards" }}
-  completionMode: Indexed
-  completions: {{ $campaign.shards | int }}
-  parallelism: {{ $campaign.shards | int }}
-  backoffLimitPerIndex: 1
-  {{- else }}
-  # Its exit code is the run's verdict, which no retry changes.
-  backoffLimit: 0
+  {{- if $campaign.schedule }}
+  schedule: {{ $campaign.schedule | quote }}
+  {{- with $campaign.timeZone }}
+  timeZone: {{ . | quote }}
   {{- end }}
-  template:
-    metadata:
-      labels:
-        {{- include "refute.selector" (list $ (printf "%s-%s" $campaign.name $step)) | nindent 8 }}
+  suspend: {{ $campaign.suspend | default false }}
+  concurrencyPolicy: Forbid
+  jobTemplate:
     spec:
-      restartPolicy: Never
-      automountServiceAccountToken: false
-      imagePullSecrets: {{ toJson $.Values.imagePullSecrets }}
-      containers:
-        - name: {{ $step }}
-          image: {{ $campaign.image | default $.Values.image | quote }}
-          imagePullPolicy: {{ $.Values.imagePullPolicy }}
-          env:
-            - { name: SHARDS, value: {{ $campaign.shards | int | quote }} }
-            - { name: RESULTS, value: /results/{{ $campaign.name }} }
-            - { name: PLAN, value: /plan/plan.yaml }
-            {{- include "refute.otlp" $ | nindent 12 }}
-          {{- if eq $step "shards" }}
-          command:
-            - sh
-            - -c
-            - |
-              shard=$((JOB_COMPLETION_INDEX + 1))
-              mkdir -p "$RESULTS" && out=$(mktemp -d "$RESULTS/running-XXXXXX") || exit
-              {{- with $campaign.exploreFor }}
-              refute explore "$PLAN" --for {{ squote . }} --shard "$shard/$SHARDS" --out "$out"
-              {{- else }}
-              refute run "$PLAN" --shard "$shard/$SHARDS" --out "$out"
-              {{- end }}
-              code=$?
-              # A verdict of any kind is for the merge to judge. Only a run without one is tried again.
-              case $code in 0 | 1 | 3 | 4) mv -T "$out" "$RESULTS/shard-$shard" ;; *) exit $code ;; esac
-          # A lab makes its own network, mount and pid namespaces, and mounts /proc in them.
-          securityContext: { privileged: true }
-          {{- else }}
-          command:
-            - sh
-            - -c
-            - |
-              until set -- "$RESULTS"/shard-*; [ -d "$1" ] && [ $# -eq "$SHARDS" ]; do sleep 2; done
-              exec refute merge "$@" --out "$RESULTS/merged"
-          {{- end }}
-          resources: {{ toJson $campaign.resources }}
-          volumeMounts:
-            - { name: plan, mountPath: /plan, readOnly: true }
-            - { name: results, mountPath: /results }
-      volumes:
-        - name: plan
-          configMap: { name: {{ $campaign.planConfigMap | quote }}, defaultMode: 0555 }
-        - name: results
-          persistentVolumeClaim: { claimName: {{ $campaign.resultsClaim | quote }} }
+      {{- include "refute.campaignJob" (list $ $step) | nindent 6 }}
+  {{- else }}
+  {{- include "refute.campaignJob" (list $ $step) | nindent 2 }}
+  {{- end }}
 {{- end }}
 {{- end }}

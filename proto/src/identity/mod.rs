@@ -1,22 +1,22 @@
 //! Who a process is: a certificate that names it and its role, with its key and its CA.
 
+mod tls;
+
 use std::fs::{self, DirBuilder, OpenOptions};
 use std::io::Write;
 use std::net::IpAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use rustls::client::WebPkiServerVerifier;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, CertificateRevocationListDer, PrivateKeyDer};
-use rustls::server::WebPkiClientVerifier;
-use rustls::server::danger::ClientCertVerifier;
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::pki_types::{CertificateDer, CertificateRevocationListDer};
 use x509_parser::certificate::X509Certificate;
 use x509_parser::extensions::GeneralName;
+
+pub(crate) use tls::anonymous_client_config;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -167,6 +167,10 @@ pub(crate) fn write(
         Existing::Keep => path.to_owned(),
         Existing::Replace => path.with_added_extension(format!("{}.draft", std::process::id())),
     };
+    if existing == Existing::Replace {
+        // In a container every process has the same id, so one that was killed may have left this.
+        let _ = fs::remove_file(&first);
+    }
     let mut options = OpenOptions::new();
     let file = options.write(true).create_new(true).mode(mode).open(&first);
     let written = file.and_then(|mut file| {
@@ -252,16 +256,26 @@ impl Identity {
         self.write_to(dir, Existing::Replace)
     }
 
-    fn write_to(&self, dir: &Path, existing: Existing) -> Result<(), IdentityError> {
-        make_private_dir(dir)?;
-        write(&dir.join(AUTHORITY_FILE), &self.authority, 0o644, existing)?;
+    /// Replaces the certificate and the key alone, in the folder of the CA that issued them.
+    #[doc(hidden)]
+    pub fn replace_own_files(&self, dir: &Path) -> Result<(), IdentityError> {
+        self.write_own_files(dir, Existing::Replace)
+    }
+
+    fn write_own_files(&self, dir: &Path, existing: Existing) -> Result<(), IdentityError> {
         write(
             &dir.join(CERTIFICATE_FILE),
             &self.certificate,
             0o644,
             existing,
         )?;
-        write(&dir.join(KEY_FILE), &self.key, 0o600, existing)?;
+        write(&dir.join(KEY_FILE), &self.key, 0o600, existing)
+    }
+
+    fn write_to(&self, dir: &Path, existing: Existing) -> Result<(), IdentityError> {
+        make_private_dir(dir)?;
+        write(&dir.join(AUTHORITY_FILE), &self.authority, 0o644, existing)?;
+        self.write_own_files(dir, existing)?;
         let mut lists = self.revoked.iter();
         lists.try_for_each(|list| write(&dir.join(REVOKED_FILE), list, 0o644, existing))
     }
@@ -287,68 +301,6 @@ impl Identity {
     pub fn issued(&self) -> Result<Issued, IdentityError> {
         Issued::of(&certificates(CERTIFICATE_FILE, &self.certificate)?[0])
     }
-
-    pub(crate) fn client_config(&self) -> Result<ClientConfig, IdentityError> {
-        let chain = certificates(CERTIFICATE_FILE, &self.certificate)?;
-        let servers = WebPkiServerVerifier::builder_with_provider(self.roots()?, provider())
-            .with_crls(revocation_lists(self.revoked.as_deref())?)
-            .allow_unknown_revocation_status()
-            .build();
-        let servers = servers.map_err(|cause| IdentityError::new(REVOKED_FILE, cause))?;
-        let builder = ClientConfig::builder_with_provider(provider());
-        let mut config = builder
-            .with_protocol_versions(&[&rustls::version::TLS13])
-            .map_err(|cause| IdentityError::new("TLS", cause))?
-            .with_webpki_verifier(servers)
-            .with_client_auth_cert(chain, self.private_key()?)
-            .map_err(|cause| IdentityError::new(KEY_FILE, cause))?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(config)
-    }
-
-    pub(crate) fn server_config(&self) -> Result<ServerConfig, IdentityError> {
-        let chain = certificates(CERTIFICATE_FILE, &self.certificate)?;
-        let builder = ServerConfig::builder_with_provider(provider());
-        let mut config = builder
-            .with_protocol_versions(&[&rustls::version::TLS13])
-            .map_err(|cause| IdentityError::new("TLS", cause))?
-            .with_client_cert_verifier(self.client_verifier()?)
-            .with_single_cert(chain, self.private_key()?)
-            .map_err(|cause| IdentityError::new(KEY_FILE, cause))?;
-        config.alpn_protocols = vec![b"h2".to_vec()];
-        Ok(config)
-    }
-
-    pub(crate) fn client_verifier(&self) -> Result<Arc<dyn ClientCertVerifier>, IdentityError> {
-        WebPkiClientVerifier::builder_with_provider(self.roots()?, provider())
-            .with_crls(revocation_lists(self.revoked.as_deref())?)
-            .allow_unknown_revocation_status()
-            .build()
-            .map_err(|cause| IdentityError::new(REVOKED_FILE, cause))
-    }
-
-    fn roots(&self) -> Result<Arc<RootCertStore>, IdentityError> {
-        let mut roots = RootCertStore::empty();
-        for certificate in certificates(AUTHORITY_FILE, &self.authority)? {
-            roots
-                .add(certificate)
-                .map_err(|cause| IdentityError::new(AUTHORITY_FILE, cause))?;
-        }
-        Ok(Arc::new(roots))
-    }
-
-    fn private_key(&self) -> Result<PrivateKeyDer<'static>, IdentityError> {
-        PrivateKeyDer::from_pem_slice(self.key.as_bytes())
-            .map_err(|cause| IdentityError::new(KEY_FILE, cause))
-    }
-}
-
-#[allow(
-    deprecated,
-    reason = "the provider with post-quantum key exchange needs cmake"
-)]
-fn provider() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 /// At least one certificate.

@@ -1,5 +1,7 @@
 //! `refute pki`
 
+mod enrol;
+
 use std::path::{Path, PathBuf};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -29,6 +31,8 @@ enum Action {
     Init(Init),
     /// Make an identity: ca.crt, tls.crt and tls.key
     Issue(Issue),
+    /// Get an identity from a coordinator, for a Kubernetes service account's token
+    Enrol(enrol::Enrol),
     /// List the certificates that were issued
     List(Authority),
     /// Add certificates to the revocation list, ca.crl
@@ -102,7 +106,7 @@ struct Revoke {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum ArgumentError {
+pub enum ArgumentError {
     #[error("there is no such role")]
     Role,
     #[error("write up to {MAX_NAME_CHARS} letters, digits and `-_.@`")]
@@ -128,7 +132,7 @@ fn name(text: &str) -> Result<String, ArgumentError> {
     }
 }
 
-fn host(text: &str) -> Result<String, ArgumentError> {
+pub fn host(text: &str) -> Result<String, ArgumentError> {
     let text = text.trim_matches(['[', ']']);
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_.*".contains(c);
     match text.parse::<std::net::IpAddr>().is_ok()
@@ -139,7 +143,7 @@ fn host(text: &str) -> Result<String, ArgumentError> {
     }
 }
 
-fn lifetime(text: &str) -> Result<Period, ArgumentError> {
+pub fn lifetime(text: &str) -> Result<Period, ArgumentError> {
     let period: Period = text.parse()?;
     match period.0.as_secs() {
         0 => Err(ArgumentError::ShortLifetime),
@@ -158,11 +162,24 @@ fn describe(issued: &Issued, revoked: bool) -> Value {
     })
 }
 
+fn made(issued: &Issued, out: &Path) -> String {
+    let (role, name, out) = (
+        issued.holder.role.name(),
+        &issued.holder.name,
+        out.display(),
+    );
+    format!(
+        "Made the {role} `{name}` in {out}, valid until {}",
+        issued.expires
+    )
+}
+
 impl Arguments {
     pub fn run(self, output: &Output) -> Result<Exit, Failure> {
         match self.action {
             Action::Init(init) => init.run(output),
             Action::Issue(issue) => issue.run(output),
+            Action::Enrol(enrol) => enrol.run(output),
             Action::List(authority) => authority.list(output),
             Action::Revoke(revoke) => revoke.run(output),
         }?;
@@ -235,13 +252,7 @@ impl Issue {
             false => identity.save(&self.out),
         };
         let issued = saved.and_then(|()| identity.issued()).map_err(unusable)?;
-        output.result(&describe(&issued, false), || {
-            let (role, name, out) = (self.role.name(), &self.name, self.out.display());
-            format!(
-                "Made the {role} `{name}` in {out}, valid until {}",
-                issued.expires
-            )
-        });
+        output.result(&describe(&issued, false), || made(&issued, &self.out));
         Ok(())
     }
 
