@@ -19,7 +19,8 @@ system:
     --listen-client-urls http://{{ node.ip }}:2379 --advertise-client-urls http://{{ node.ip }}:2379
     --listen-peer-urls http://{{ node.ip }}:2380 --initial-advertise-peer-urls http://{{ node.ip }}:2380
     --initial-cluster {{ node.name }}=http://{{ node.ip }}:2380
-    --heartbeat-interval 20 --election-timeout 200 {% if not vars.fsync %}--unsafe-no-fsync{% endif %}
+    --heartbeat-interval 20 --election-timeout 200 --backend-batch-interval 1s
+    {% if not vars.fsync %}--unsafe-no-fsync{% endif %}
   # Without this one sync, --unsafe-no-fsync loses the list of members too, and etcd never answers again.
   ready:
     command: curl -sf --noproxy '*' http://{{ node.ip }}:2379/health && sync --file-system {{ node.dir }}
@@ -43,10 +44,11 @@ scenarios:
     model: set
     workload: { driver: etcd, clients: 6, rate: 300/s }
     faults:
-      # As in held-write.yaml, the hold gives an early answer time to leave.
+      # As in held-write.yaml, the hold gives an early answer time to leave. A commit of etcd's own
+      # store within the hold would save the write, and --backend-batch-interval makes that rare.
       - type: power-loss
         at: 500ms..1500ms
-        when: { call: write, path: "wal/*.wal", hold: 20ms }
+        when: { call: write, path: "wal/*.wal", hold: 50ms }
         for: 200ms
         every: 1s..1500ms
     duration: 6s
