@@ -97,3 +97,23 @@ fn lint_refuses_a_probe_that_cannot_be_asked() {
         assert!(said.stderr.contains(complaint), "{said:?}");
     }
 }
+
+#[test]
+fn a_probe_that_is_slower_than_the_trial_still_has_its_say() {
+    let abort_if = json!({"run": ALARM, "every": "1h"});
+    let changes = json!({"abort_if": abort_if, "faults": [flag_and("touch {{ plan.dir }}/alarm")]});
+    let Some((sandbox, ended)) = run("soak", changes, &["--for", "1ms"]) else {
+        return;
+    };
+    assert_aborted(ended, "exited with code 0");
+    let resume = [
+        "soak",
+        "plan.yaml",
+        "--for=1ms",
+        "--out=out",
+        "--json",
+        "--resume",
+    ];
+    let caveats = sandbox.refute(&resume).exited(3).json()["soak"]["caveats"].to_string();
+    assert!(caveats.contains("`abort_if` stopped the run"), "{caveats}");
+}

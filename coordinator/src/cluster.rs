@@ -69,6 +69,10 @@ pub trait Site: Send + Sync {
         found.ok_or_else(|| format!("the run has no agent named `{name}`"))
     }
 
+    /// The trial's `abort_if` is stopping the run, which a restart must then not take up again.
+    #[doc(hidden)]
+    fn note_abort(&self, _cause: &str) {}
+
     /// Whether the agents see the operator's files, so that none has to be shipped.
     fn shares_files(&self) -> bool;
 

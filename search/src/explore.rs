@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use refute_history::units::Period;
 use refute_plan::{Plan, Vars};
-use refute_verdict::{ExplorationSettings, JudgedTrial, RunRecord, RunResult, explored_scenarios};
+use refute_verdict::{
+    ExplorationSettings, Gap, JudgedTrial, RunRecord, RunResult, explored_scenarios,
+};
 
 use crate::exploration::{Attempt, Bounds, Exploration, Jobs, Subject, Triage};
 use crate::{Choice, Ledger, Observation, Strategy};
@@ -163,7 +164,15 @@ impl Strategy for Explore<'_> {
         state.ledger.keep_failure(&trial);
         match self.running.remove(&trial.result().number) {
             // An interrupted trial says nothing, unless it had already shown a violation.
-            _ if observation.interrupted && !trial.is_violated() => {}
+            _ if observation.interrupted && !trial.is_violated() => {
+                // Its check may have been cut short, so a resumed search judges it again.
+                (self.running).extend(
+                    trial
+                        .result()
+                        .whole
+                        .then_some((trial.result().number, None)),
+                );
+            }
             Some(Some((place, attempt))) => {
                 self.jobs.observe(trial.result());
                 let subject = &self.subjects[place];
@@ -181,7 +190,7 @@ impl Strategy for Explore<'_> {
         self.kept.sort_by_key(|it| it.result().number);
     }
 
-    fn observe_gap(&mut self, gap: Period) {
+    fn observe_gap(&mut self, gap: &Gap) {
         self.state.ledger.note_gap(gap);
     }
 

@@ -1,8 +1,9 @@
 //! The strategy of `refute soak`: round after round on one system, for as long as it can go on.
 
-use refute_history::units::Period;
 use refute_plan::{Plan, Purpose, Vars};
-use refute_verdict::{JudgedTrial, RunRecord, RunResult, SoakLedger, judge_soak, soak_scenarios};
+use refute_verdict::{
+    Gap, JudgedTrial, RunRecord, RunResult, SoakLedger, judge_soak, soak_scenarios,
+};
 
 use crate::{Choice, Ledger, Observation, SharedSystem, Strategy};
 
@@ -88,7 +89,7 @@ impl Strategy for Soak<'_> {
         self.kept.push(last);
     }
 
-    fn observe_gap(&mut self, gap: Period) {
+    fn observe_gap(&mut self, gap: &Gap) {
         self.ledger.resume(gap);
     }
 

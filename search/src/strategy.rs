@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use refute_history::units::Period;
 use refute_plan::{Plan, TrialSpec};
-use refute_verdict::{JudgedTrial, RunRecord, RunResult, SoakLedger, Usage, judge_soak};
+use refute_verdict::{Gap, JudgedTrial, RunRecord, RunResult, SoakLedger, Usage, judge_soak};
 
 use crate::Exploration;
 
@@ -24,7 +23,8 @@ pub trait Strategy {
     fn observe_stop(&mut self, _last: JudgedTrial) {}
 
     /// Takes in that the run was cut short, and goes on after `gap`.
-    fn observe_gap(&mut self, _gap: Period) {}
+    #[doc(hidden)]
+    fn observe_gap(&mut self, _gap: &Gap) {}
 
     /// The run, judged on all that has been observed.
     fn result(&self, run: &RunRecord) -> RunResult;

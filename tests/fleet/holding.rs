@@ -47,7 +47,7 @@ impl Fleet {
 
 #[test]
 fn a_run_that_attaches_holds_only_the_agents_of_its_nodes_wherever_they_move() {
-    let Some(fleet) = fleet_with_folders(&["a", "b", "c"]) else {
+    let Some(mut fleet) = fleet_with_folders(&["a", "b", "c"]) else {
         return;
     };
     let _services = [
@@ -67,6 +67,13 @@ fn a_run_that_attaches_holds_only_the_agents_of_its_nodes_wherever_they_move() {
     let mut audit = fleet.audit("state/a");
     audit.retain(|line| line["asked"] == "open");
     assert_eq!(audit[0]["about"]["run"], db);
+
+    // Its policy allows no target, which is no concern of the runs that have begun.
+    fleet.issue("agent", "late", &[]);
+    let mut late = fleet.home().command(BINARY);
+    late.args(fleet.agent_arguments("late", PORT));
+    fleet.start("late", late);
+    fleet.await_agents(&["a", "b", "c", "late"]);
 
     let move_db = |from: &str, to: &str, gate: &str| {
         std::fs::remove_file(fleet.sandbox.path(&format!("{from}/db"))).unwrap();

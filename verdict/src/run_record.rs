@@ -70,6 +70,14 @@ impl RunRecord {
     }
 }
 
+/// The time for which a soak or a search lay cut short.
+#[doc(hidden)]
+pub struct Gap {
+    pub length: Period,
+    /// What [`RunRecord::aborted`] said before the operator resumed the run.
+    pub aborted: Option<String>,
+}
+
 /// What `refute explore` was asked for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExplorationSettings {

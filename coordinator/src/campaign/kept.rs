@@ -4,6 +4,7 @@ use refute_search::Ledger;
 
 use super::CampaignError;
 use super::recorder::{Recorder, blocking};
+use super::resuming::is_void;
 use crate::Event;
 use crate::run_directory::StoredTrial;
 
@@ -51,7 +52,10 @@ impl KeptTrials {
             });
         }
         let kept = ledger.kept();
-        let is_old = |trial: &mut StoredTrial| !kept.contains(&trial.record.number);
+        let is_old = |trial: &mut StoredTrial| {
+            let number = trial.record.number;
+            !kept.contains(&number) && (is_void(trial) || !ledger.awaits(number))
+        };
         let old: Vec<StoredTrial> = self.0.extract_if(.., is_old).collect();
         let (directory, plan, run) = (
             recorder.directory.clone(),

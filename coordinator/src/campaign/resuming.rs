@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use refute_history::units::Period;
 use refute_plan::Purpose;
 use refute_search::{Ledger, Observation, Strategy};
-use refute_verdict::{ProblemKind, RunRecord, Usage};
+use refute_verdict::{Gap, ProblemKind, RunRecord, Usage};
 use tokio_util::sync::CancellationToken;
 
 use super::recorder::Recorder;
@@ -31,7 +30,7 @@ pub(super) struct Backlog {
     /// Interrupted ones that the stored ledger still names. The loop removes them once it does not.
     void: Vec<StoredTrial>,
     /// Absent if the run had come to its end.
-    gap: Option<Period>,
+    gap: Option<Gap>,
 }
 
 /// An interrupted trial shows nothing and may run again, unless it tells of Refute's own trouble.
@@ -98,7 +97,10 @@ impl Reopened {
         progress: Progress,
         cancel: CancellationToken,
     ) -> Result<(Recorder, Backlog), CampaignError> {
-        let gap = (self.was_cut_short()).then(|| self.directory.time_since_last_record());
+        let gap = (self.was_cut_short()).then(|| Gap {
+            length: self.directory.time_since_last_record(),
+            aborted: self.run.aborted.clone(),
+        });
         let is_awaited = |trial: &StoredTrial| {
             (self.ledger.iter()).any(|ledger| ledger.awaits(trial.record.number))
         };
@@ -149,7 +151,7 @@ impl Backlog {
             });
         }
         if let Some(gap) = self.gap {
-            strategy.observe_gap(gap);
+            strategy.observe_gap(&gap);
         }
         Ok([self.void, self.counted, self.uncounted].concat())
     }

@@ -147,7 +147,9 @@ impl<S: Strategy> Loop<'_, S> {
     async fn observe(&mut self, ended: Ended, usage: Usage) -> Result<(), CampaignError> {
         let (stored, trial) = ended?;
         let seen = &stored.record.seen;
-        if let Some(cause) = seen.problems.first().filter(|_| seen.aborted) {
+        // Shrinking adds trials to a run that has ended, and must not change how it did.
+        let is_aborted = seen.aborted && self.recorder.run.ended_at.is_none();
+        if let Some(cause) = seen.problems.first().filter(|_| is_aborted) {
             (self.recorder.run.aborted).get_or_insert_with(|| cause.message.clone());
         }
         let counted = self.recorder.count(stored.record.number).await;

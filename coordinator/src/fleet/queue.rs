@@ -205,11 +205,9 @@ impl Fleet {
                     Some(verdict_of(&result)),
                     Some(result.reason),
                 ),
-                Ok(Ok(result)) if run.state().cancelled || result.aborted.is_some() => (
-                    RunState::Cancelled,
-                    Some(verdict_of(&result)),
-                    result.aborted,
-                ),
+                Ok(Ok(result)) if run.state().cancelled => {
+                    (RunState::Cancelled, Some(verdict_of(&result)), None)
+                }
                 // The coordinator is stopping. The index still says `running`, so it will go on.
                 Ok(Ok(_)) => return,
                 Ok(Err(error)) => (RunState::Failed, None, Some(error.to_string())),

@@ -65,7 +65,7 @@ impl Fleet {
     ) -> Result<(), Held> {
         let deadline = tokio::time::Instant::now() + self.config.patience;
         loop {
-            let held = self.try_to_reserve(run, agents, only);
+            let held = tokio::task::block_in_place(|| self.try_to_reserve(run, agents, only));
             if held.is_ok() || run.cancel.is_cancelled() || tokio::time::Instant::now() > deadline {
                 return held;
             }

@@ -183,6 +183,10 @@ impl Site for FleetSite {
         Ok(agent)
     }
 
+    fn note_abort(&self, cause: &str) {
+        self.fleet.cancel(&self.run, cause.to_owned());
+    }
+
     fn shares_files(&self) -> bool {
         false
     }

@@ -83,7 +83,9 @@ impl Fleet {
         tokio::spawn(CALLER.scope(caller, async move {
             let (agents, mut found) = (fleet.registry.agents(), Some(BTreeSet::new()));
             for (group, selector) in order.attached() {
-                let nodes = placement::discover(group, selector, &agents).await.ok();
+                let nodes = placement::discover(group, selector, &agents, &agents)
+                    .await
+                    .ok();
                 found = found.zip(nodes).map(|(mut found, nodes)| {
                     found.extend(nodes.into_iter().map(|(_, agent)| agent.name.clone()));
                     found

@@ -2,6 +2,8 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
+use futures::stream::FuturesUnordered;
+use futures::{FutureExt, StreamExt};
 use refute_history::CommandOutcome;
 use refute_plan::{AbortIf, AbortProbe, Observer, Place, Step, TrialSpec};
 use refute_proto::{Captured, Request, SnapshotSource};
@@ -16,8 +18,9 @@ const FIRST_CODE_OF_THE_SHELL: i32 = 126;
 type Reading = ControlFlow<String>;
 
 impl System {
-    /// Before the load, so that no fault is applied to what already suffers.
-    pub(super) async fn probe_before_load(&self, spec: &TrialSpec) {
+    /// Before the load, so that no fault is applied to what already suffers, and after the settling,
+    /// since a short trial may end before a slow probe does.
+    pub(super) async fn probe_once(&self, spec: &TrialSpec) {
         if let Some(probe) = spec.scenario.abort_if.as_ref().map(AbortIf::probe) {
             self.abort_unless_well(&probe).await;
         }
@@ -47,8 +50,9 @@ impl System {
             }
             if time >= probe.times() {
                 let message = format!("`abort_if` stopped the run: {cause}");
-                notes.report(problem(ProblemKind::Interrupted, None, message));
+                notes.report(problem(ProblemKind::Interrupted, None, &message));
                 notes.edit(|seen| seen.aborted = true);
+                (self.operator.iter()).for_each(|it| it.site.note_abort(&message));
                 return notes.cancel.cancel();
             }
             tokio::time::sleep(probe.every().0).await;
@@ -92,9 +96,13 @@ impl System {
             timeout: Some(probe.timeout()),
             ..Observer::default()
         }));
+        let mut answers = FuturesUnordered::from_iter(self.nodes.iter().map(|node| {
+            let asked = node.ask::<Captured>(Request::Observe(source.clone()));
+            asked.map(move |answer| (node, answer))
+        }));
         let mut failure = None;
-        for node in &self.nodes {
-            let cause = match node.ask::<Captured>(Request::Observe(source.clone())).await {
+        while let Some((node, answer)) = answers.next().await {
+            let cause = match answer {
                 Ok(Ok(_)) => return Ok(Continue(())),
                 Ok(Err(cause)) => cause.to_string(),
                 Err(lost) if lost.kind == ProblemKind::AgentLost => return Err(lost),

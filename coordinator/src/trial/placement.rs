@@ -56,7 +56,7 @@ pub async fn place<'a>(
     let mut placed: Vec<Placement<'a>> = Vec::new();
     for group in &system.groups {
         let found = match &group.select {
-            Some(selector) => discover(group, selector, asked).await?,
+            Some(selector) => discover(group, selector, asked, agents).await?,
             None => {
                 let mut found = Vec::new();
                 for node in &group.nodes {
@@ -99,11 +99,13 @@ fn list(names: &[&str]) -> String {
     }
 }
 
-/// Each node that the group's selector finds, with its agent.
+/// Each node that the group's selector finds, with its agent. Only the `required` agents must
+/// answer: one that joined for other work may well refuse.
 pub async fn discover(
     group: &GroupSpec,
     selector: &Selector,
     agents: &[Arc<AgentLink>],
+    required: &[Arc<AgentLink>],
 ) -> Result<Vec<(String, Arc<AgentLink>)>, PlacementError> {
     let has_labels = |agent: &&Arc<AgentLink>| {
         selector
@@ -115,16 +117,20 @@ pub async fn discover(
         let request = Request::Discover(selector.clone());
         let answer = agent.call("", &request, DISCOVERY_TIMEOUT).await;
         let found = answer.and_then(|answer| answer.read::<Discovery>());
-        found
-            .map(|found| (agent, found))
-            .map_err(|cause| PlacementError::Refused {
-                agent: agent.name.clone(),
-                cause,
-            })
+        let is_required = required.iter().any(|it| it.name == agent.name);
+        (found.is_ok() || is_required).then(|| {
+            found
+                .map(|found| (agent, found))
+                .map_err(|cause| PlacementError::Refused {
+                    agent: agent.name.clone(),
+                    cause,
+                })
+        })
     });
     let answers: Vec<_> = join_all(asked)
         .await
         .into_iter()
+        .flatten()
         .collect::<Result<_, _>>()?;
     if answers.is_empty() {
         let labelled = agents

@@ -66,7 +66,7 @@ impl System {
         self.recording.begin_round(place);
         let connecting = async {
             self.connect(spec, place).await?;
-            self.probe_before_load(spec).await;
+            self.probe_once(spec).await;
             if self.notes.broken.is_cancelled() {
                 return Ok(None);
             }
@@ -171,6 +171,10 @@ impl RunningRound<'_> {
             (done, ()) = join(faulted, self.follow_pods(&has_settled)) => done,
             never = self.watch() => match never {},
         };
+        (notes
+            .broken
+            .run_until_cancelled(system.probe_once(self.spec)))
+        .await;
         let mut keys = std::mem::take(&mut self.clients().keys);
         keys.sort_by(|a, b| a.as_str().cmp(&b.as_str()));
         keys.dedup();

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
-use refute_history::units::Period;
 use refute_plan::Purpose;
 use serde::{Deserialize, Serialize};
 
@@ -12,7 +11,7 @@ use super::{Cause, fault_label};
 use crate::reached::Reached;
 use crate::trial::TrialConclusion;
 use crate::words::count;
-use crate::{Discovered, JudgedTrial, PointCounts, ProblemKind, Share, Undecided};
+use crate::{Discovered, Gap, JudgedTrial, PointCounts, ProblemKind, Share, Undecided};
 
 /// Past this many, a violation joins any cause that has its anomaly.
 const MAX_CAUSES: usize = 12;
@@ -93,14 +92,17 @@ impl ExplorationLedger {
 
     /// The search was cut short, and goes on after `gap`.
     #[doc(hidden)]
-    pub fn note_gap(&mut self, gap: Period) {
+    pub fn note_gap(&mut self, gap: &Gap) {
         self.gaps += 1;
         let limit = format!(
-            "the search has {}, the last of {gap} after {}; the trials that were running then are not counted",
+            "the search has {}, the last of {} after {}; the trials that were running then are not counted",
             count(self.gaps, "gap"),
+            gap.length,
             count(self.trials(), "trial")
         );
         self.limits.insert("gaps".to_owned(), limit);
+        self.limits
+            .extend((gap.aborted.clone()).map(|cause| ("abort".to_owned(), cause)));
     }
 
     fn sample(&mut self, sort: String, trial: u64) {

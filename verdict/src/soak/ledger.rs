@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use indexmap::IndexMap;
-use refute_history::units::Period;
 use refute_plan::Purpose;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +13,7 @@ use super::timeline::{Stretches, Usage};
 use crate::reached::Reached;
 use crate::trial::{Origin, TrialConclusion};
 use crate::words::{count, injection};
-use crate::{Caveat, Class, Classes, Incident, JudgedTrial, Owner, ProblemKind, Verdict};
+use crate::{Caveat, Class, Classes, Gap, Incident, JudgedTrial, Owner, ProblemKind, Verdict};
 
 pub const SOAK_FORMAT: u32 = 1;
 
@@ -96,17 +95,21 @@ impl SoakLedger {
 
     /// The soak goes on after `gap`, on a system that is started or attached afresh.
     #[doc(hidden)]
-    pub fn resume(&mut self, gap: Period) {
+    pub fn resume(&mut self, gap: &Gap) {
         // A system that had yet to come back is gone, and its successor must not vouch for it.
         if std::mem::take(&mut self.last_did_not_recover) {
             self.abandon_follow_up();
         }
         (self.restarted_after, self.cut_short) = (self.rounds, None);
         let told = format!(
-            "the soak was cut short after {} and went on {gap} later; no later round rereads the data from before that gap",
-            count(self.rounds, "round")
+            "the soak was cut short after {} and went on {} later; no later round rereads the data from before that gap",
+            count(self.rounds, "round"),
+            gap.length
         );
         self.add_caveat(Owner::Harness, "gap", told);
+        if let Some(cause) = &gap.aborted {
+            self.add_caveat(Owner::Product, "abort", cause.clone());
+        }
     }
 
     pub fn add(&mut self, round: &JudgedTrial, usage: Usage) {
