@@ -112,7 +112,7 @@ check_campaign() {
 
 check() {
   local name
-  [ $# -gt 0 ] || set -- late plan memory pods service removal campaign
+  [ $# -gt 0 ] || set -- late plan pods service memory removal campaign
   kubectl -n refute port-forward service/refute-coordinator 7700 >"$run/port-forward.log" 2>&1 &
   # shellcheck disable=SC2064
   trap "kill $!" EXIT

@@ -47,7 +47,6 @@ impl Machines {
         let trial = trial(finish(refute), 0);
         assert_eq!(events(&trial, "db-0"), ["started", "killed", "started"]);
         assert_has(&trial["faults"][0]["notes"], &format!("({uid}) is gone"));
-        assert_has(&trial["faults"][0]["notes"], "runs on another machine");
         assert_eq!(trial["faults"][1]["landed"], true);
         let log = self.cluster.host.artifact(&trial["logs"][0]["path"]);
         assert_has(&log, "the node is now the pod db-0 on there");

@@ -22,6 +22,7 @@ mod operator;
 pub(crate) mod placement;
 mod recording;
 mod round;
+mod round_end;
 mod secrets;
 mod sessions;
 pub(crate) mod shipping;

@@ -8,8 +8,8 @@ use futures::future::{join, join_all};
 use refute_history::units::Period;
 use refute_history::{CheckerName, Interval, Nanos, Snapshot};
 use refute_plan::{Place, Step, TrialSpec};
-use refute_proto::{Health, Loaded, Request, UsedKey, clock};
-use refute_verdict::{ClientCrashes, HostHealth, Problem, ProblemKind, Program, REREAD_REACH};
+use refute_proto::{Loaded, Request, UsedKey, clock};
+use refute_verdict::{ClientCrashes, Problem, ProblemKind, REREAD_REACH};
 use tokio_util::sync::CancellationToken;
 
 use super::cues::Cue;
@@ -48,7 +48,7 @@ pub(super) struct RunningRound<'a> {
 /// What the agents have said of their clients so far.
 pub(super) struct ClientTotals {
     /// For each node.
-    operations: Vec<u64>,
+    pub operations: Vec<u64>,
     keys: Vec<UsedKey>,
     /// When the last acknowledged write was sent.
     pub last_write_ts: Option<Nanos>,
@@ -186,32 +186,8 @@ impl RunningRound<'_> {
         self.observe_at_end().await;
         // A node may catch up only as it is read.
         self.end_survey(survey).await;
-        join_all(
-            system
-                .nodes
-                .iter()
-                .enumerate()
-                .map(|(index, node)| async move {
-                    for session in node.all_sessions() {
-                        if let Some(health) = notes.keep(session.ask(Request::EndRound).await) {
-                            self.note_health(&node.name, health);
-                        }
-                    }
-                    self.close_former_sessions(node).await;
-                    let made = self.clients().operations[index];
-                    let received = system.recording.operations_of(index);
-                    if made != received {
-                        let message =
-                            format!("its clients made {made} operations, and {received} arrived");
-                        notes.report(problem(
-                            ProblemKind::OperationsLost,
-                            Some(&node.name),
-                            message,
-                        ));
-                    }
-                }),
-        )
-        .await;
+        let nodes = system.nodes.iter().enumerate();
+        join_all(nodes.map(|(index, node)| self.end_on(index, node))).await;
         keys
     }
 
@@ -364,33 +340,5 @@ impl RunningRound<'_> {
                 .insert(index, place(loaded.last_answer_ns));
         }
         loaded.operations
-    }
-
-    fn note_health(&self, node: &str, health: Health) {
-        let Health {
-            longest_stall_ms,
-            cpu_pressure,
-            memory_pressure,
-            io_pressure,
-            free_disk_bytes,
-            programs,
-        } = health;
-        self.system.notes.edit(|seen| {
-            let node = node.to_owned();
-            seen.hosts.push(HostHealth {
-                node,
-                longest_stall_ms,
-                cpu_pressure,
-                memory_pressure,
-                io_pressure,
-                free_disk_bytes,
-            });
-            for (path, sha256) in programs {
-                let program = Program { path, sha256 };
-                if !seen.programs.contains(&program) {
-                    seen.programs.push(program);
-                }
-            }
-        });
     }
 }
