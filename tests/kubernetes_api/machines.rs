@@ -45,7 +45,7 @@ impl Machines {
         let (yard, server) = (Yard::with(&["redis-server"])?, Server::start()?);
         server.kubectl("create namespace shop", "");
         let values = format!("--set=policy.targets[0].namespace=shop,policy.faults={{{FAULTS}}}");
-        let rights = "--show-only=templates/rbac.yaml";
+        let rights = "--show-only=templates/rbac.yaml --show-only=templates/admission.yaml";
         let rights = output(&mut helm(&format!("template refute {values} {rights}")));
         server.kubectl("create -f -", &rights);
         let [here, there] = ["here", "there"].map(|it| agents_config(&server, it));
