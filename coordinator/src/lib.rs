@@ -1,5 +1,6 @@
 //! The registry of agents, the queue, the trial loop and the run directory.
 
+mod agent_labels;
 mod agents;
 pub mod campaign;
 mod cluster;

@@ -37,6 +37,12 @@ impl Undo {
         }
     }
 
+    /// Whether a living agent tries it again until it works. That suits an undo which needs a
+    /// server that may be away, and which cannot touch a later fault's work.
+    pub fn is_retried(&self) -> bool {
+        matches!(self, Undo::Uncordon(_))
+    }
+
     /// Whether there is anything left to undo once the machine has restarted. Process ids, devices
     /// and namespaces of an earlier boot name other things now, so their undos must not run.
     pub fn outlives_boot(&self) -> bool {

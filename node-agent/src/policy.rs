@@ -196,7 +196,8 @@ impl Policy {
             return refuse(format_args!("the fault `{name}`"), "adding it to `faults`");
         }
         let facts = fault.facts();
-        // A node that hangs in its shutdown is down for all of its grace.
+        // A node that hangs in its shutdown is down for all of its grace. A pod's own grace period
+        // is its owner's choice, so only one that the plan gives counts.
         let length = length.max(fault.grace().unwrap_or_default());
         if self.max_duration.is_none_or(|longest| length > longest) {
             return refuse(

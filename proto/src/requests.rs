@@ -228,6 +228,9 @@ pub struct Replacement {
     pub pod: String,
     pub uid: String,
     pub machine: String,
+    /// The ids of its containers whose exits the node's present agent has reported.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub reported_exits: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

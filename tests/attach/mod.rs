@@ -83,6 +83,13 @@ impl OneHost {
         start_agent(&self.sandbox, &self.url, name, wrapper, env)
     }
 
+    /// Kills the first agent, and starts it again with its state.
+    pub fn restart_agent(&mut self, name: &str, env: &[(&str, &str)]) {
+        self.agent.0.kill().unwrap();
+        self.agent.0.wait().unwrap();
+        self.agent = start_agent(&self.sandbox, &self.url, name, &[], env);
+    }
+
     /// A file of the latest run's.
     pub fn artifact(&self, path: &serde_json::Value) -> String {
         self.sandbox
@@ -112,10 +119,13 @@ fn start_agent(
     env: &[(&str, &str)],
 ) -> Daemon {
     let issue = format!("pki issue --dir ca --role agent --name {name} --out {name}");
-    sandbox.refute(&Vec::from_iter(issue.split(' '))).exited(0);
+    if !sandbox.path(name).exists() {
+        sandbox.refute(&Vec::from_iter(issue.split(' '))).exited(0);
+    }
     let flags = format!("agent {url} --pki {name} --state state-{name} --policy policy.yaml");
     let mut agent = Command::new("env");
     agent.args(wrapper).arg(BINARY).args(flags.split(' '));
+    agent.arg(format!("--label=name={name}"));
     agent
         .current_dir(sandbox.path(""))
         .envs(env.iter().copied());

@@ -80,11 +80,14 @@ impl Machines {
 
     /// Waits until something asks for the pod's deletion, and carries that out.
     pub fn terminate(&self, pod: &Value) {
+        self.terminate_in(pod, &self.field(pod, ".metadata.uid"));
+    }
+
+    pub fn terminate_in(&self, pod: &Value, container: &str) {
         wait_until("the pod is being deleted", || {
             !self.field(pod, ".metadata.deletionTimestamp").is_empty()
         });
-        let uid = self.field(pod, ".metadata.uid");
-        docker(&["stop", &self.cluster.yard.container(&uid)]);
+        docker(&["stop", &self.cluster.yard.container(container)]);
         self.cluster.delete(name_of(pod));
     }
 

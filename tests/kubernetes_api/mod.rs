@@ -8,6 +8,7 @@ mod enrolment;
 mod install;
 mod kubelet;
 mod machines;
+mod mishaps;
 mod pod_faults;
 mod server;
 mod values;
@@ -74,6 +75,10 @@ impl Cluster {
 
     /// Starts a container for a pod, with the data that any earlier one of `volume` left.
     fn run_container(&self, pod: &str, container: &str, volume: &str) {
+        self.run_container_after(pod, container, volume, &json!({}));
+    }
+
+    fn run_container_after(&self, pod: &str, container: &str, volume: &str, last_state: &Value) {
         let data = self.yard.sandbox.path(volume);
         let mount = format!("--volume {}:/data", data.display());
         let id = self.yard.start(container, &mount, REDIS);
@@ -83,6 +88,7 @@ impl Cluster {
             "containerStatuses": [{
                 "name": "main", "image": "local", "imageID": "", "ready": true, "restartCount": 0,
                 "containerID": format!("docker://{id}"), "state": { "running": {} },
+                "lastState": last_state,
             }],
         }});
         let patch =

@@ -10,9 +10,9 @@ use super::{owned, pod};
 use crate::docker::{assert_has, assert_refused, docker, events, finish, output, trial};
 use crate::support::wait_until;
 
-const IDLE: &str = "command: sleep 1, duration: 1s";
+pub const IDLE: &str = "command: sleep 1, duration: 1s";
 
-fn member(app: &str) -> Value {
+pub fn member(app: &str) -> Value {
     owned(pod(&format!("{app}-0"), app), "StatefulSet", app)
 }
 
@@ -22,7 +22,7 @@ fn clients(model: &str) -> String {
     )
 }
 
-fn fault(kind: &str, length: &str) -> String {
+pub fn fault(kind: &str, length: &str) -> String {
     format!("faults: [{{ type: {kind}, at: 500ms, for: {length} }}]")
 }
 
@@ -275,6 +275,9 @@ fn a_deleted_pod_is_followed_to_another_machine() {
     machines.two_pods_of_a_deployment_become_two_nodes();
     machines.services_count_where_only_peers_stand_behind_them();
     machines.exec_processes_are_the_pods_own();
+    machines.a_replacement_that_crashed_once_is_reported_once();
+    machines.a_failed_init_container_counts_but_no_crash_before_the_trial();
+    machines.a_pod_is_not_followed_to_an_agent_without_the_labels();
     machines.a_machine_without_an_agent_is_not_held_against_the_system();
 }
 
@@ -287,5 +290,6 @@ fn a_drain_honours_budgets_and_always_takes_its_own_cordon_back() {
     machines.a_budget_refuses_an_eviction_and_a_strangers_cordon_stays();
     machines.a_lacking_right_is_named_before_the_trial();
     machines.what_would_not_return_is_refused();
+    machines.a_failed_uncordon_is_retried_by_its_agent_and_by_the_next();
     machines.the_watchdog_uncordons_for_a_killed_agent();
 }

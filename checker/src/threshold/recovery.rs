@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use refute_history::units::Period;
-use refute_history::{Category, CheckerName, FaultRecord, Interval, Model, Nanos, Operation};
+use refute_history::{
+    Category, CheckerName, FaultRecord, Interval, Model, Nanos, NodeChange, NodeEvent,
+    Observations, Operation,
+};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
@@ -48,6 +51,7 @@ struct Recovery {
 struct Heal {
     /// Its fault's place in the observations.
     place: usize,
+    /// It ends when the fault is undone and each stopped node has been started again.
     lifted: Interval,
     deadline: Nanos,
     /// When the next fault began.
@@ -68,8 +72,45 @@ fn by_node(ops: &[Operation]) -> BTreeMap<&str, Vec<&Operation>> {
     nodes
 }
 
+/// From each exit that was asked for to that program's next start. A cluster decides how long
+/// that takes, by its scheduler, its image pulls and its back-off.
+fn outages(observations: &Observations) -> Vec<Interval> {
+    let mut stopped = BTreeMap::new();
+    let mut outages: Vec<Interval> = Vec::new();
+    for event in &observations.node_events {
+        let program = (&event.node, &event.process);
+        match event.change {
+            NodeChange::Exited { asked: true, .. } => {
+                stopped.entry(program).or_insert(event.ts);
+            }
+            NodeChange::Exited { .. } => {}
+            NodeChange::Started => {
+                let to_ts = event.ts;
+                outages.extend(
+                    stopped
+                        .remove(&program)
+                        .map(|from_ts| Interval { from_ts, to_ts }),
+                );
+            }
+        }
+    }
+    let to_ts = Nanos::MAX;
+    outages.extend(
+        stopped
+            .into_values()
+            .map(|from_ts| Interval { from_ts, to_ts }),
+    );
+    outages
+}
+
+/// An exit may be noticed a little after its fault is lifted. One after this is the trial's end.
+fn last_stop_ts(observations: &Observations, lifted: Interval) -> Nanos {
+    (observations.load).map_or(lifted.to_ts, |load| load.to_ts.max(lifted.to_ts))
+}
+
 impl Recovery {
-    fn heals(&self, faults: &[FaultRecord]) -> Vec<Heal> {
+    fn heals(&self, observations: &Observations) -> Vec<Heal> {
+        let (faults, outages) = (&observations.faults, outages(observations));
         let spans: Vec<Interval> = faults.iter().filter_map(FaultRecord::widest).collect();
         let heals = faults.iter().enumerate().filter_map(|(place, fault)| {
             let lifted = fault
@@ -77,7 +118,12 @@ impl Recovery {
                 .filter(|_| fault.healed && fault.applied.is_some())?;
             let later = spans.iter().filter(|span| span.to_ts > lifted.to_ts);
             let calm_until = later.map(|span| span.from_ts).min().unwrap_or(Nanos::MAX);
-            let deadline = lifted.to_ts.saturating_add(self.within.nanos());
+            let stops_end = last_stop_ts(observations, lifted);
+            let begun =
+                (outages.iter()).filter(|it| it.from_ts < calm_until && it.from_ts <= stops_end);
+            let to_ts = begun.map(|it| it.to_ts).fold(lifted.to_ts, Nanos::max);
+            let lifted = Interval { to_ts, ..lifted };
+            let deadline = to_ts.saturating_add(self.within.nanos());
             (deadline < calm_until).then_some(Heal {
                 place,
                 lifted,
@@ -160,7 +206,7 @@ impl Checker for Recovery {
             nodes.entry(node).or_default();
         }
         let mut findings = Findings::new(ENTRY.anomalies);
-        for heal in self.heals(faults) {
+        for heal in self.heals(subject.observations) {
             findings.count("heals judged", 1);
             for (node, ops) in &nodes {
                 let coverage = self.judge(subject, &heal, node, ops, &mut findings);
@@ -177,7 +223,7 @@ impl Checker for Recovery {
     }
 
     fn plant(&self, subject: Subject<'_>, _: Nanos) -> Option<Canary> {
-        let heal = self.heals(&subject.observations.faults).pop()?;
+        let heal = self.heals(subject.observations).pop()?;
         by_node(subject.ops).into_iter().find_map(|(node, ops)| {
             let since = ops
                 .into_iter()
@@ -206,11 +252,34 @@ fn verify(witness: Witness<'_>, within: Nanos) -> Checked {
     let lifted = fault
         .and_then(|fault| fault.lifted)
         .ok_or(Rejection::Unmet("no such fault was healed"))?;
-    let deadline = lifted.to_ts.saturating_add(within);
-    let mut spans = faults.iter().filter_map(FaultRecord::widest);
-    let disturbed = spans.any(|span| span.to_ts > lifted.to_ts && span.from_ts <= deadline);
-    require(!disturbed, "another fault was in force before the deadline")?;
-    let was_waiting = asked.invoke_ts >= lifted.to_ts && asked.complete_ts > deadline;
+    let spans = faults.iter().filter_map(FaultRecord::widest);
+    let later = spans.filter(|span| span.to_ts > lifted.to_ts);
+    let next_fault_ts = later.map(|span| span.from_ts).min().unwrap_or(Nanos::MAX);
+    let observations = witness.subject.observations;
+    let (events, stops_end) = (
+        &observations.node_events,
+        last_stop_ts(observations, lifted),
+    );
+    let mut healed_ts = lifted.to_ts;
+    for (at, exit) in events.iter().enumerate() {
+        let is_stop = matches!(exit.change, NodeChange::Exited { asked: true, .. });
+        if is_stop && exit.ts < next_fault_ts && exit.ts <= stops_end {
+            let restarts = |it: &&NodeEvent| {
+                it.change == NodeChange::Started
+                    && it.node == exit.node
+                    && it.process == exit.process
+            };
+            let start = events[at..].iter().find(restarts);
+            let start = start.ok_or(Rejection::Unmet("a stopped node was never started again"))?;
+            healed_ts = healed_ts.max(start.ts);
+        }
+    }
+    let deadline = healed_ts.saturating_add(within);
+    require(
+        deadline < next_fault_ts,
+        "another fault was in force before the deadline",
+    )?;
+    let was_waiting = asked.invoke_ts >= healed_ts && asked.complete_ts > deadline;
     require(
         was_waiting,
         "the operation does not show that the node was still being asked",

@@ -2,7 +2,7 @@
 
 use refute_history::Model::{Counter, Register};
 use refute_history::OpType::{Cas, Read};
-use refute_history::{Operation, Timeline};
+use refute_history::{Interval, NodeChange, NodeEvent, Operation, Timeline};
 use serde_json::{Value as Json, json};
 
 use crate::harness::{Details, fault, history, op};
@@ -161,6 +161,48 @@ fn recovery_is_timed_from_the_heal() {
     assert_eq!(outage(490).says("recovery", within()), "valid");
     assert_eq!(outage(520).says("recovery", within()), "slow-recovery");
     assert_eq!(outage(5000).says("recovery", within()), "slow-recovery");
+}
+
+/// As [`outage`], where n1 exits at `exit_ms` as it was asked to, and is started at `start_ms`.
+fn stopped(exit_ms: i64, start_ms: Option<i64>, back_ms: i64) -> Trial {
+    let event = |at_ms: i64, change| NodeEvent {
+        ts: at_ms * MS,
+        node: "n1".to_owned(),
+        process: "main".to_owned(),
+        change,
+    };
+    let exited = NodeChange::Exited {
+        code: None,
+        signal: Some(9),
+        asked: true,
+    };
+    let mut trial = outage(back_ms);
+    let seen = &mut trial.observations;
+    seen.load = Some(Interval {
+        from_ts: 0,
+        to_ts: 1000 * MS,
+    });
+    seen.node_events.push(event(exit_ms, exited));
+    (seen.node_events).extend(start_ms.map(|at_ms| event(at_ms, NodeChange::Started)));
+    trial
+}
+
+#[test]
+fn recovery_is_timed_from_the_start_that_a_cluster_put_off() {
+    let within = || sourced(json!({"within": "200ms"}));
+    let says = |trial: Trial| trial.says("recovery", within());
+    assert_eq!(says(stopped(100, Some(600), 790)), "valid");
+    assert_eq!(says(stopped(100, Some(600), 820)), "slow-recovery");
+    // The exit was noticed only after the heal.
+    assert_eq!(says(stopped(301, Some(600), 790)), "valid");
+    // Neither a start before the heal nor the trial's end moves the deadline.
+    assert_eq!(says(stopped(100, Some(150), 490)), "valid");
+    assert_eq!(says(stopped(1100, None, 520)), "slow-recovery");
+    stopped(100, None, 5000).is_unknown("recovery", within(), "free of faults");
+
+    let mut healed_while_down = stopped(100, Some(600), 790);
+    healed_while_down.observations.faults.push(fault(320, 340));
+    assert_eq!(says(healed_while_down), "valid");
 }
 
 #[test]

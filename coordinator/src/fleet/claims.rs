@@ -40,10 +40,9 @@ impl Claim {
         let mut claim = Claim::by_name(named.flat_map(|group| &group.nodes), connected);
 
         for selector in groups().filter_map(|group| group.select.as_ref()) {
-            let wanted = || selector.agent_labels.iter();
             let asked = connected
                 .iter()
-                .filter(|(_, labels)| wanted().all(|(key, value)| labels.get(key) == Some(value)));
+                .filter(|(_, labels)| crate::agent_labels::satisfy(labels, selector));
             let asked: Vec<String> = asked.map(|(name, _)| (*name).to_owned()).collect();
             if asked.is_empty() {
                 claim

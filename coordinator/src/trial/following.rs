@@ -22,7 +22,7 @@ use super::round::RunningRound;
 use super::sessions::NodeSession;
 use super::steps::new_id;
 use super::{System, TrialNode, problem, refused};
-use crate::lock;
+use crate::{agent_labels, lock};
 
 const POLL_PERIOD: Duration = Duration::from_millis(50);
 
@@ -221,6 +221,10 @@ impl RunningRound<'_> {
         let taken = operator.site.take_agent(&pod.machine);
         let taken = system.notes.broken.run_until_cancelled(taken).await;
         let agent = taken.ok_or_else(cut_short)?.map_err(unmet)?;
+        let selector = opening.group.select.as_ref();
+        if selector.is_some_and(|it| !agent_labels::satisfy(&agent.hello.labels, it)) {
+            return Err(unmet("its agent does not match `select.agent_labels`".to_owned()).into());
+        }
         let calibrated = agent.calibrate(SESSION_LEASE).await;
         calibrated.map_err(|cause| refused(&node.name, cause))?;
 

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use refute_plan::{GroupSpec, Selector, SystemSpec};
 use refute_proto::{Discovery, Refusal, Request};
 
-use crate::AgentLink;
+use crate::{AgentLink, agent_labels};
 
 const DISCOVERY_TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -107,12 +107,7 @@ pub async fn discover(
     agents: &[Arc<AgentLink>],
     required: &[Arc<AgentLink>],
 ) -> Result<Vec<(String, Arc<AgentLink>)>, PlacementError> {
-    let has_labels = |agent: &&Arc<AgentLink>| {
-        selector
-            .agent_labels
-            .iter()
-            .all(|(key, value)| agent.hello.labels.get(key) == Some(value))
-    };
+    let has_labels = |agent: &&Arc<AgentLink>| agent_labels::satisfy(&agent.hello.labels, selector);
     let asked = agents.iter().filter(has_labels).map(|agent| async move {
         let request = Request::Discover(selector.clone());
         let answer = agent.call("", &request, DISCOVERY_TIMEOUT).await;

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use super::file::{self, Header};
 use super::replay;
+use super::retry::Retries;
 use crate::error::Context;
 use crate::undo::Undo;
 use crate::waiting::lock;
@@ -26,6 +27,7 @@ pub(crate) struct Journal {
     watchdog_command: Option<Vec<OsString>>,
     /// Entries hold it, so it runs only while there is something to undo.
     watchdog: Mutex<Weak<Watchdog>>,
+    retries: Retries,
     _lock: File,
 }
 
@@ -39,11 +41,15 @@ impl Journal {
         private.recursive(true).mode(0o700);
         (private.create(state_dir.join(file::FOLDER))).context(&cannot)?;
         let _lock = replay::lock_directory(&state_dir)?;
+        let retries = Retries::default();
         for healed in replay::heal_entries(&state_dir, replay::LOCK_TIMEOUT, |_| true)? {
             let (fault, node) = (&healed.fault, &healed.node);
             match &healed.error {
                 None => tracing::info!(fault, node, "healed a fault from an old journal"),
-                Some(error) => tracing::error!(fault, node, error, "cannot heal an old fault"),
+                Some(error) => {
+                    tracing::error!(fault, node, error, "cannot heal an old fault");
+                    retries.begin_stored(&healed.entry);
+                }
             }
         }
         Ok(Journal {
@@ -53,6 +59,7 @@ impl Journal {
             last_sequence: AtomicU64::new(0),
             watchdog_command: watchdog,
             watchdog: Mutex::default(),
+            retries,
             _lock,
         })
     }
@@ -116,7 +123,7 @@ struct Written {
     file: File,
     /// Kept here too, so that a failing disk cannot stop the agent from healing.
     undos: Vec<Undo>,
-    _watchdog: Option<Arc<Watchdog>>,
+    watchdog: Option<Arc<Watchdog>>,
 }
 
 impl UndoLog {
@@ -139,14 +146,14 @@ impl UndoLog {
             written.undos.push(undo);
             return Ok(());
         }
-        let _watchdog = entry.journal.watchdog()?;
+        let watchdog = entry.journal.watchdog()?;
         let created = file::create(&entry.path, &entry.header, &undo).inspect_err(|_| {
             let _ = file::remove(&entry.path);
         });
         *written = Some(Written {
             file: created.context(cannot)?,
             undos: vec![undo],
-            _watchdog,
+            watchdog,
         });
         Ok(())
     }
@@ -167,7 +174,11 @@ impl UndoLog {
         // A team's own script may not bear running twice. The rest is run again in case the entry
         // was deleted by hand, or the agent went on applying after the watchdog had been.
         let due = |undo: &&Undo| !(healed_already && matches!(undo, Undo::RunScript(_)));
-        replay::run_newest_first(written.undos.iter().filter(due))?;
+        if let Err(error) = replay::run_newest_first(written.undos.iter().filter(due)) {
+            let retries = &self.0.journal.retries;
+            retries.begin(&self.0.path, written.undos, written.watchdog);
+            return Err(error);
+        }
         file::remove(&self.0.path)
     }
 

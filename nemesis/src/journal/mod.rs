@@ -5,6 +5,7 @@
 mod file;
 mod log;
 mod replay;
+mod retry;
 
 pub(crate) use file::{Header, entries};
 pub(crate) use log::{Journal, UndoLog};

@@ -29,6 +29,17 @@ pub trait Runtime: Send + Sync {
     /// How a run ended, as a shell would say it: a signal is 128 and its number.
     fn exit_code(&self, run: &Run) -> Option<i32>;
 
+    /// The ids and exit codes of the runs that the last look knew to have ended, the oldest first.
+    /// A runtime that forgets a run when the next one starts gives [`Down::ended`] instead.
+    fn ended_runs(&self) -> Vec<(String, i32)> {
+        Vec::new()
+    }
+
+    /// The end of what one of those wrote, where [`logs`](Runtime::logs) does not give it.
+    fn missed_log(&self, _id: &str) -> Option<String> {
+        None
+    }
+
     /// How long the manager may put off starting a node that has exited, by a rule of its own.
     fn longest_backoff(&self) -> Duration {
         Duration::ZERO

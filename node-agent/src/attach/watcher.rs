@@ -1,5 +1,6 @@
 //! Follows a node from one run to the next, and reports each start and exit.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
@@ -120,6 +121,21 @@ pub struct State {
     pub awaited_since: Option<Instant>,
 }
 
+/// What has been reported of a node.
+#[derive(Default)]
+struct Reported {
+    runs: BTreeSet<String>,
+    latest_ns: Nanos,
+}
+
+impl Reported {
+    /// The time of the next event, which must come after the others.
+    fn next(&mut self, at_ns: Nanos) -> Nanos {
+        self.latest_ns = at_ns.max(self.latest_ns + 1);
+        self.latest_ns
+    }
+}
+
 pub struct Watcher {
     pub runtime: Box<dyn Runtime>,
     pub host: Vec<IpAddr>,
@@ -148,47 +164,50 @@ impl Watcher {
     }
 
     pub fn watch(&self) {
-        self.report(clock::now(), NodeChange::Started);
+        let (mut reported, now) = (Reported::default(), clock::now());
+        self.report_crashes(None, now, &mut reported);
+        self.report(reported.next(now), NodeChange::Started);
         loop {
             let life = self.life();
+            reported.runs.insert(life.run.id.clone());
             while !life.run.main.exits_within(STOP_NOTICE) {
                 if self.stop.is_cancelled() {
                     return;
                 }
             }
-            let (ended, asked) = (clock::now(), life.exit_expected.load(SeqCst));
+            let ended = reported.next(clock::now());
+            let asked = life.exit_expected.load(SeqCst);
             if asked {
                 let mut state = lock(&self.state);
                 state.outage.get_or_insert((ended, None));
                 state.awaited_since = Some(Instant::now());
             }
             self.report(ended, exit(self.runtime.exit_code(&life.run), asked));
-            if !self.await_next(life.run.id.clone(), ended) {
+            if !self.await_next(&mut reported) {
                 return;
             }
         }
     }
 
     /// Says whether another run began before the trial ended.
-    fn await_next(&self, mut last: String, since: Nanos) -> bool {
+    fn await_next(&self, reported: &mut Reported) -> bool {
         while !self.stop.is_cancelled() {
             let why_down = match self.runtime.look() {
-                Ok(Status::Running(run)) if run.id == last => "it has exited".to_owned(),
+                Ok(Status::Running(run)) if reported.runs.contains(&run.id) => {
+                    "it has exited".to_owned()
+                }
                 Ok(Status::Running(run)) => match Life::of(run, &self.host) {
                     Ok(life) => {
                         let age = proc_info::age(&life.run.main).as_nanos() as Nanos;
-                        self.begin((clock::now() - age).max(since + 1), Some(life));
+                        let started = clock::now() - age;
+                        self.report_crashes(None, started, reported);
+                        self.begin(reported.next(started), Some(life));
                         return true;
                     }
                     Err(cause) => format!("it cannot be attached to: {cause}"),
                 },
                 Ok(Status::Down(down)) => {
-                    // A node that crashes as it starts is over before any look finds it.
-                    if let Some((id, code)) = down.ended.filter(|(id, _)| *id != last) {
-                        self.begin(clock::now(), None);
-                        self.report(clock::now(), exit(Some(code), false));
-                        last = id;
-                    }
+                    self.report_crashes(down.ended, clock::now(), reported);
                     down.why
                 }
                 Err(cause) => cause.to_string(),
@@ -197,6 +216,21 @@ impl Watcher {
             self.pause(self.runtime.pace());
         }
         false
+    }
+
+    /// A node that crashes as it starts is over before any look finds it, and may even run again.
+    fn report_crashes(&self, last: Option<(String, i32)>, at_ns: Nanos, reported: &mut Reported) {
+        for (id, code) in self.runtime.ended_runs().into_iter().chain(last) {
+            if !reported.runs.insert(id.clone()) {
+                continue;
+            }
+            self.begin(reported.next(at_ns), None);
+            self.report(reported.next(at_ns), exit(Some(code), false));
+            if let Some(log) = self.runtime.missed_log(&id).filter(|it| !it.is_empty()) {
+                let lines = format!("{}\n", log.trim_end());
+                self.reporter.output(None, lines.as_bytes());
+            }
+        }
     }
 
     fn begin(&self, at_ns: Nanos, life: Option<Life>) {

@@ -87,7 +87,7 @@ messages! {
         node, group, faults, calls, longest_hold, workload, runs_commands, collects_assertions,
         plan_dir, trial_id, seed, vars, env, replacement,
     };
-    Replacement => wire::Replacement { pod, uid, machine };
+    Replacement => wire::Replacement { pod, uid, machine, reported_exits };
     GroupSpec => wire::GroupSpec {
         name, nodes, counted, setup, start, select, ready, settle, leader, owner, user,
     };

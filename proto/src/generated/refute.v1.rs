@@ -4832,6 +4832,9 @@ pub struct Replacement {
     /// The Kubernetes node that it is on.
     #[prost(string, tag = "3")]
     pub machine: ::prost::alloc::string::String,
+    /// The ids of its containers whose exits the node's present agent has reported.
+    #[prost(string, repeated, tag = "4")]
+    pub reported_exits: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
 /// Where a node finds the files beside the plan.
 #[derive(Clone, PartialEq, ::prost::Message)]

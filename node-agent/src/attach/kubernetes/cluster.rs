@@ -1,19 +1,24 @@
 //! The pods of one namespace, as the API server has them. It needs `get` and `list` alone.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
+use kube::api::{ListParams, LogParams};
 use kube::{Api, Client, Config};
 use refute_nemesis::ClusterIp;
 use refute_plan::PodSelector;
 
 use super::error::{KubernetesError, SERVER};
-use crate::attach::runtime::Caller;
+use crate::attach::runtime::{BACKLOG_LINES, Caller};
 
 /// How many pods are fetched to say what is there, when a selector matches none.
 const SAMPLE: u32 = 50;
+
+/// The node is not watched while the log of an ended run is read.
+const LOG_TAIL_LIMIT: Duration = Duration::from_secs(2);
+const LOG_TAIL_BYTES: i64 = 1 << 20;
 
 pub struct Cluster {
     pub pods: Api<Pod>,
@@ -75,6 +80,19 @@ impl Cluster {
             let all = all.map_err(|cause| KubernetesError::Services(Box::new(cause)))?;
             Ok(all.concat())
         })
+    }
+
+    /// The end of a container's log, if its kubelet still has that.
+    pub fn log_tail(&self, pod: &str, container: String, previous: bool) -> Option<String> {
+        let asked = LogParams {
+            container: Some(container),
+            previous,
+            tail_lines: Some(BACKLOG_LINES),
+            limit_bytes: Some(LOG_TAIL_BYTES),
+            ..LogParams::default()
+        };
+        let reading = self.pods.logs(pod, &asked);
+        self.caller.within(LOG_TAIL_LIMIT, reading)?.ok()
     }
 
     pub fn sample(&self) -> Result<Vec<Pod>, KubernetesError> {

@@ -1,6 +1,7 @@
 //! The pods on this agent's machine as nodes.
 
 mod cluster;
+mod endings;
 mod error;
 mod naming;
 mod pod;
@@ -90,5 +91,6 @@ pub fn find(
     let known = nodes.iter().filter_map(|(_, pod)| pod.uid()).collect();
     let succession = Succession::new(selector, here, pod, known, opening.replacement.is_some())?;
     let namespaces = policy.namespaces().chain([&selector.namespace]).cloned();
-    Ok(PodNode::new(cluster, succession, namespaces.collect()))
+    let (namespaces, arrival) = (namespaces.collect(), opening.replacement.as_ref());
+    Ok(PodNode::new(cluster, succession, namespaces, arrival))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures::{AsyncReadExt, StreamExt, TryStreamExt, stream};
@@ -14,6 +14,7 @@ use refute_nemesis::{ClusterIp, PodRef};
 use refute_proto::Replacement;
 
 use super::cluster::Cluster;
+use super::endings::{self, Ending, bare};
 use super::error::KubernetesError;
 use super::succession::{Succession, Successor};
 use super::{PACE, naming};
@@ -34,6 +35,10 @@ pub struct PodNode {
     /// Those whose Services may lead to a fault's peers.
     namespaces: BTreeSet<String>,
     elsewhere: Mutex<Elsewhere>,
+    /// The name and the endings of the pod that the last look knew to be the node's.
+    endings: Mutex<(String, Vec<Ending>)>,
+    /// The ids of runs that ended before the trial, or that the node's former agent reported.
+    earlier: OnceLock<Vec<String>>,
 }
 
 /// What the last look saw on other machines.
@@ -44,32 +49,33 @@ struct Elsewhere {
     has_the_log: bool,
 }
 
-/// A container's id comes after its runtime's name, as in `containerd://ID`.
-fn bare(id: &Option<String>) -> Option<&str> {
-    id.as_deref()?.rsplit("://").next()
-}
-
-/// The ids and exit codes of the container's runs that have ended, the latest first.
-fn endings(status: &ContainerStatus) -> impl Iterator<Item = (&str, i32)> {
-    let states = status.state.iter().chain(&status.last_state);
-    let ended = states.filter_map(|state| state.terminated.as_ref());
-    ended.filter_map(|ended| Some((bare(&ended.container_id)?, ended.exit_code)))
+fn ids(endings: &[Ending]) -> Vec<String> {
+    endings.iter().map(|it| it.id.clone()).collect()
 }
 
 impl PodNode {
-    pub fn new(cluster: Cluster, succession: Succession, namespaces: BTreeSet<String>) -> PodNode {
+    pub fn new(
+        cluster: Cluster,
+        succession: Succession,
+        namespaces: BTreeSet<String>,
+        arrival: Option<&Replacement>,
+    ) -> PodNode {
         PodNode {
             cluster,
             succession,
             namespaces,
             elsewhere: Mutex::default(),
+            endings: Mutex::default(),
+            earlier: arrival.map_or_else(OnceLock::new, |it| it.reported_exits.clone().into()),
         }
     }
 
     fn status<'a>(&self, pod: &'a Pod) -> Option<&'a ContainerStatus> {
-        let all = pod.status.as_ref()?.container_statuses.as_ref()?;
-        all.iter()
-            .find(|status| status.name == self.succession.container)
+        endings::status_of(pod, &self.succession.container)
+    }
+
+    fn endings_of(&self, pod: &Pod) -> Vec<Ending> {
+        endings::of_pod(pod, &self.succession.container)
     }
 
     /// The id of its container, if that runs.
@@ -79,19 +85,19 @@ impl PodNode {
         bare(&status.container_id)
     }
 
-    fn as_replacement(&self, pod: &Pod) -> Option<Replacement> {
+    fn as_replacement(&self, pod: &Pod, reported: &[Ending]) -> Option<Replacement> {
         self.running_id(pod)?;
         Some(Replacement {
             pod: pod.name_any(),
             uid: pod.uid()?,
             machine: naming::machine_of(pod)?.to_owned(),
+            reported_exits: ids(reported),
         })
     }
 
     /// How a pod stands that does not run on this machine.
     fn down(&self, pod: &Pod) -> Down {
         let status = self.status(pod);
-        let ended = status.and_then(|status| endings(status).next());
         let waiting = status.and_then(|it| it.state.as_ref()?.waiting.as_ref()?.reason.as_deref());
         let (name, state) = (pod.name_any(), waiting.unwrap_or(naming::phase_of(pod)));
         let mut why = format!("its pod {name} is in {state}");
@@ -99,11 +105,17 @@ impl PodNode {
             why.extend(naming::machine_of(pod).map(|machine| format!(" on {machine}")));
         }
         why.extend(naming::why_unscheduled(pod).map(|cause| format!(" ({cause})")));
-        why.extend(ended.map(|(_, code)| format!(", and its container exited with code {code}")));
+        why.extend(self.endings_of(pod).pop().map(|ended| {
+            let which = match ended.is_init {
+                true => format!("init container {}", ended.container),
+                false => "container".to_owned(),
+            };
+            format!(", and its {which} exited with code {}", ended.code)
+        }));
         Down {
             why,
             is_coming: true,
-            ended: ended.map(|(id, code)| (id.to_owned(), code)),
+            ended: None,
         }
     }
 
@@ -148,7 +160,13 @@ impl Runtime for PodNode {
     }
 
     fn look(&self) -> Result<Status, AttachError> {
-        let (status, elsewhere) = match self.succession.find(&self.cluster)? {
+        let found = self.succession.find(&self.cluster)?;
+        let (name, endings) = match &found {
+            Successor::Certain(pod) => (pod.name_any(), self.endings_of(pod)),
+            // The agent that takes one of these tells of its crashes.
+            Successor::Possible(_) => Default::default(),
+        };
+        let (status, elsewhere) = match found {
             Successor::Certain(pod) if self.succession.is_here(&pod) => {
                 let status = match self.running_id(&pod) {
                     Some(id) => self.running(&pod, id),
@@ -158,19 +176,19 @@ impl Runtime for PodNode {
             }
             // One that crashes before any agent can take it over is told of from here.
             Successor::Certain(pod) => {
-                let down = self.down(&pod);
+                let running = self.as_replacement(&pod, &endings);
                 let elsewhere = Elsewhere {
-                    replacements: Vec::from_iter(self.as_replacement(&pod)),
-                    has_the_log: down.ended.is_none(),
+                    has_the_log: running.is_some() || endings.iter().all(|it| it.is_init),
+                    replacements: Vec::from_iter(running),
                 };
-                (Status::Down(down), elsewhere)
+                (Status::Down(self.down(&pod)), elsewhere)
             }
             Successor::Possible(pods) => {
                 let namespace = &self.cluster.namespace;
                 let none =
                     || format!("its pod has ended, and none in {namespace} has taken its place");
                 let why = pods.last().map_or_else(none, |pod| self.down(pod).why);
-                let running = pods.iter().filter_map(|pod| self.as_replacement(pod));
+                let running = pods.iter().filter_map(|pod| self.as_replacement(pod, &[]));
                 let elsewhere = Elsewhere {
                     replacements: running.collect(),
                     has_the_log: true,
@@ -178,8 +196,25 @@ impl Runtime for PodNode {
                 (Status::gone(why), elsewhere)
             }
         };
+        if matches!(status, Status::Running(_)) {
+            self.earlier.get_or_init(|| ids(&endings));
+        }
+        *lock(&self.endings) = (name, endings);
         *lock(&self.elsewhere) = elsewhere;
         Ok(status)
+    }
+
+    fn ended_runs(&self) -> Vec<(String, i32)> {
+        let is_new = |it: &Ending| self.earlier.get().is_some_and(|ids| !ids.contains(&it.id));
+        let endings = lock(&self.endings).1.clone().into_iter();
+        endings.filter(is_new).map(|it| (it.id, it.code)).collect()
+    }
+
+    fn missed_log(&self, id: &str) -> Option<String> {
+        let (pod, endings) = lock(&self.endings).clone();
+        let is_missed = |it: &Ending| it.id == id && (it.is_init || it.is_previous);
+        let ended = endings.into_iter().find(is_missed)?;
+        (self.cluster).log_tail(&pod, ended.container, ended.is_previous)
     }
 
     fn pod(&self) -> Option<PodRef> {
@@ -199,10 +234,10 @@ impl Runtime for PodNode {
         loop {
             let pod = self.cluster.get(&name).ok()??;
             let status = self.status(&pod)?;
-            let ending = endings(status).find(|(id, _)| *id == run.id);
+            let ending = self.endings_of(&pod).into_iter().find(|it| it.id == run.id);
             let is_unnoticed = ending.is_none() && bare(&status.container_id) == Some(&run.id);
             if !is_unnoticed || began.elapsed() >= EXIT_NOTICE {
-                return ending.map(|(_, code)| code);
+                return ending.map(|it| it.code);
             }
             std::thread::sleep(PACE);
         }
