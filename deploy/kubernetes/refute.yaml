@@ -137,7 +137,7 @@ spec:
             - { name: POD_NAME, valueFrom: { fieldRef: { fieldPath: metadata.name } } }
             - { name: POD_NAMESPACE, valueFrom: { fieldRef: { fieldPath: metadata.namespace } } }
             - { name: OTEL_EXPORTER_OTLP_ENDPOINT, value: "" }
-          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"48Mi"}}
+          resources: {"limits":{"memory":"512Mi"},"requests":{"cpu":"100m","memory":"80Mi"}}
           securityContext:
             runAsUser: 0
             readOnlyRootFilesystem: true

@@ -37,7 +37,7 @@ scenarios:
     falsifies: fresh-default
     hypotheses: [forgetful-leader]
     model: register
-    workload: { driver: etcd, clients: 3, keys: 1, rate: 3/s, timeout: 5s }
+    workload: { driver: etcd, clients: 3, keys: 3, rate: 3/s, timeout: 5s }
     faults:
       - { type: kill, target: leader, at: 5s, for: 10s }
     duration: 50s

@@ -67,9 +67,12 @@ impl Machines {
         let refute = self.spawn("init", &format!("{IDLE}, {}", fault("pod-delete", "0s")));
         self.terminate_in(&pod, "init-0-again");
         self.prevent_reruns("init");
-        pod["spec"]["initContainers"] = json!([{ "name": "migrate", "image": "local" }]);
+        pod["spec"]["initContainers"] =
+            json!(["wait", "migrate"].map(|name| json!({ "name": name, "image": "local" })));
         self.cluster.create(&pod);
-        let status = json!({ "status": { "initContainerStatuses": backing_off("migrate", 7) } });
+        let (waiting, mut failing) = (backing_off("wait", 9), backing_off("migrate", 7));
+        failing[0]["restartCount"] = json!(4);
+        let status = json!({ "status": { "initContainerStatuses": [waiting[0], failing[0]] } });
         self.kubectl(&format!(
             "-n shop patch pod init-0 --subresource=status -p {status}"
         ));

@@ -71,7 +71,7 @@ agent:
   coordinatorUrl: ""
   resources:
     # On a busy machine this is the share with which it drives clients and renews leases.
-    requests: { cpu: 100m, memory: 48Mi }
+    requests: { cpu: 100m, memory: 80Mi }
     # No CPU limit: a throttled client would look like a slow system.
     limits: { memory: 512Mi }
   nodeSelector: { kubernetes.io/os: linux }

@@ -2,6 +2,10 @@
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Pod};
 
+/// An init container may well exit until what it waits for is there. A kubelet makes this many
+/// retries within about two minutes.
+const MAX_INIT_RETRIES: i32 = 4;
+
 #[derive(Clone)]
 pub struct Ending {
     pub id: String,
@@ -43,7 +47,7 @@ fn is_sidecar(pod: &Pod, name: &str) -> bool {
     all.any(|it| it.name == name && it.restart_policy.as_deref() == Some("Always"))
 }
 
-/// The failures of init containers, and then the exits of the node's container. The oldest is first.
+/// The lasting failures of init containers, and then the exits of the node's container. The oldest is first.
 pub fn of_pod(pod: &Pod, container: &str) -> Vec<Ending> {
     let own = status_of(pod, container);
     // A sidecar is no part of the node, but it can keep the node from its first start.
@@ -51,6 +55,7 @@ pub fn of_pod(pod: &Pod, container: &str) -> Vec<Ending> {
     let failures = (pod.status.iter())
         .flat_map(|it| it.init_container_statuses.iter().flatten())
         .filter(|it| !(has_started && is_sidecar(pod, &it.name)))
+        .filter(|it| it.restart_count >= MAX_INIT_RETRIES)
         .flat_map(|it| of_container(it, true))
         .filter(|it| it.code != 0);
     let exits = own.into_iter().flat_map(|it| of_container(it, false));
