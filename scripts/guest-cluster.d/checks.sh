@@ -27,7 +27,8 @@ has_no_rules() {
 }
 
 # all_get ADDRESS PORT PATH, from every member. The wget of Debian's static BusyBox crashes.
-all_get() { in_each_member "sh -c 'printf \"GET $3 HTTP/1.0\\r\\n\\r\\n\" | timeout 8 nc $1 $2 | grep -q \"200 OK\"'"; }
+# The request stays open for a while, since etcd's gateway hangs up as soon as its caller does.
+all_get() { in_each_member "sh -c '(printf \"GET $3 HTTP/1.0\\r\\n\\r\\n\"; sleep 2) | timeout 8 nc $1 $2 | grep -q \"200 OK\"'"; }
 
 all_reach() { all_get "$1" 2380 /version; }
 
