@@ -198,7 +198,7 @@ fn an_interrupted_soak_is_resumed_and_accepted_with_its_gap_as_a_caveat() {
     assert!(refused.stdout.contains("another --for"), "{refused:?}");
 
     let result = judged(&sandbox.refute(&soak("--for=6s")), "ACCEPTED 00000 0");
-    assert!(result["soak"]["caveats"].to_string().contains("that gap"));
+    assert!(result["soak"]["caveats"].to_string().contains("has 1 gap"));
     assert!(trials(&result).all(|round| round["whole"] == true));
     assert_eq!(result["soak"]["landed"], result["soak"]["rounds"]);
     let again = sandbox.refute(&soak("--for=6s")).exited(0).json();

@@ -42,6 +42,8 @@ impl TrialDisplay {
                 let (so_far, planned) = (forecast.planned_so_far, forecast.planned);
                 let place = match purpose {
                     Purpose::Planned if so_far <= planned => format!("{so_far}/{planned}"),
+                    // A soak's round keeps its number through a restart.
+                    Purpose::Planned if planned == 0 => number.to_string(),
                     Purpose::Planned => so_far.to_string(),
                     other => other.to_string(),
                 };

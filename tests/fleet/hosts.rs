@@ -65,6 +65,7 @@ scenarios:
     );
     fleet.sandbox.write("plan.yaml", plan);
     fleet.refute(&RUN).exited(4);
+    assert_has(&fleet.refute(&["runs"]).stdout, "left something behind");
     // An agent that starts tries again, and must not clear away what the next try needs.
     fleet.stop("a");
     fleet.start_agent("a");

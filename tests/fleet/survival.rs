@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::network::Proxy;
-use super::{Fleet, assert_has};
+use super::{CLAIMS, Fleet, assert_has};
 use crate::support::{require_programs, wait_until};
 
 /// Clients add to a set on `a`, while `b`, its replica, is cut off.
@@ -271,7 +271,7 @@ fn a_soak_outlives_its_coordinator_and_counts_each_round_once() {
     assert_eq!(soak["verdict"], "ACCEPTED");
     assert_has(
         &soak["caveats"].to_string(),
-        &format!("cut short after {before} round"),
+        &format!("after {before} round"),
     );
     // Each round has one fault, and so had the one that the kill cut short.
     assert_eq!(soak["rounds"], fleet.asked_of_b("fault") - 1);
@@ -323,4 +323,23 @@ fn abort_if_cancels_a_detached_soak_and_heals_its_fault() {
     assert_has(&run["reason"].to_string(), "`abort_if` stopped the run");
     let probes = fleet.audit("state/a").into_iter();
     assert_eq!(probes.filter(|line| line["asked"] == "run").count(), 1);
+}
+
+#[test]
+fn what_abort_if_prints_keeps_no_secret_on_a_coordinator() {
+    let Some(mut fleet) = Fleet::of_agents(&["a"]) else {
+        return;
+    };
+    fleet.variables.push(("PASSWORD", "hunter-two".to_owned()));
+    let plan = format!(
+        "{CLAIMS}system: {{ nodes: [a], start: sleep 600, env: [PASSWORD] }}
+scenarios: [{{ name: s, falsifies: C, command: 'true', abort_if: echo $PASSWORD }}]"
+    );
+    fleet.sandbox.write("plan.yaml", plan);
+    let said = fleet.refute(&RUN).exited(3);
+    let listed = json!(fleet.list("runs")).to_string();
+    assert_has(&listed, "`abort_if` stopped the run");
+    for text in [said.stdout, said.stderr, listed] {
+        assert!(!text.contains("hunter-two"), "{text}");
+    }
 }

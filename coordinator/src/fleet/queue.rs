@@ -17,6 +17,7 @@ use super::Fleet;
 use super::claims::{Claim, Connected};
 use super::index::{IndexError, Kept, Unended};
 use super::order::{Order, Work};
+use super::outcome::cut;
 use super::run::{Lacking, Run, State};
 use super::site::Claimed;
 use super::survey::Survey;
@@ -199,7 +200,12 @@ impl Fleet {
             tracing::info!("the run starts");
             fleet.begin_progress(&run, &order.work);
             let ended = AssertUnwindSafe(fleet.carry_out(cluster, &order)).catch_unwind();
-            let (state, verdict, reason) = match ended.await {
+            let ended = ended.await;
+            let residue = ended
+                .iter()
+                .flatten()
+                .find_map(|it| it.residue.first().cloned());
+            let (state, verdict, mut reason) = match ended {
                 Ok(Ok(result)) if !result.interrupted => (
                     RunState::Finished,
                     Some(verdict_of(&result)),
@@ -213,6 +219,11 @@ impl Fleet {
                 Ok(Err(error)) => (RunState::Failed, None, Some(error.to_string())),
                 Err(_) => (RunState::Failed, None, Some("Refute panicked".to_owned())),
             };
+            // The list of runs, the page and the webhook all show the reason.
+            if let Some(left) = residue {
+                let why = reason.or_else(|| run.summary().reason).unwrap_or_default();
+                reason = Some(format!("{why}; it left something behind: {}", cut(&left)));
+            }
             fleet.end(&run, state, verdict, reason);
         };
         self.running

@@ -49,7 +49,8 @@ impl System {
                 return;
             }
             if time >= probe.times() {
-                let message = format!("`abort_if` stopped the run: {cause}");
+                let mut message = format!("`abort_if` stopped the run: {cause}");
+                self.secrets.redact(&mut message);
                 notes.report(problem(ProblemKind::Interrupted, None, &message));
                 notes.edit(|seen| seen.aborted = true);
                 (self.operator.iter()).for_each(|it| it.site.note_abort(&message));

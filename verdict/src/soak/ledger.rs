@@ -101,12 +101,14 @@ impl SoakLedger {
             self.abandon_follow_up();
         }
         (self.restarted_after, self.cut_short) = (self.rounds, None);
-        let told = format!(
-            "the soak was cut short after {} and went on {} later; no later round rereads the data from before that gap",
-            count(self.rounds, "round"),
-            gap.length
-        );
-        self.add_caveat(Owner::Harness, "gap", told);
+        let rounds = count(self.rounds, "round");
+        if let Some(all) = self.add_caveat(Owner::Harness, "gap", String::new()) {
+            all.text = format!(
+                "the soak has {}, the last of {} after {rounds}; no round rereads data from before a gap",
+                count(all.count, "gap"),
+                gap.length
+            );
+        }
         if let Some(cause) = &gap.aborted {
             self.add_caveat(Owner::Product, "abort", cause.clone());
         }
@@ -214,16 +216,25 @@ impl SoakLedger {
         }
     }
 
-    pub(super) fn add_caveat(&mut self, owner: Owner, subject: &str, text: String) {
+    /// Returns the subject's caveat, unless there are too many subjects.
+    pub(super) fn add_caveat(
+        &mut self,
+        owner: Owner,
+        subject: &str,
+        text: String,
+    ) -> Option<&mut Caveat> {
         let subject = format!("{owner} {subject}");
-        if self.caveats.len() < MAX_CAVEATS || self.caveats.contains_key(&subject) {
-            let first = Caveat {
-                owner,
-                text,
-                count: 0,
-            };
-            self.caveats.entry(subject).or_insert(first).count += 1;
+        if self.caveats.len() >= MAX_CAVEATS && !self.caveats.contains_key(&subject) {
+            return None;
         }
+        let first = Caveat {
+            owner,
+            text,
+            count: 0,
+        };
+        let caveat = self.caveats.entry(subject).or_insert(first);
+        caveat.count += 1;
+        Some(caveat)
     }
 }
 

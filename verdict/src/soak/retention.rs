@@ -62,20 +62,21 @@ impl Retention {
             return self.keep_first(round, &format!("{purpose} {kind}"));
         }
         let in_reach = self.clean_rounds(scenario, round.result.number + 1, restarted_after);
-        let (shelf, room) = match self
-            .on(scenario, OLDEST)
-            .iter()
-            .any(|old| in_reach.contains(old))
-        {
-            true => (LATEST, LATEST_CLEAN),
-            false => (OLDEST, 1),
-        };
-        let there = self.on(scenario, shelf);
-        if there.len() >= room {
-            self.0
-                .retain(|kept| kept.round != there[0] || kept.shelf != shelf);
+        let oldest = self.on(scenario, OLDEST).pop();
+        if oldest.is_some_and(|old| in_reach.contains(&old)) {
+            self.keep(round, LATEST);
+        } else {
+            // After a restart, the one that it replaces may still be among the latest.
+            let mut all = self.0.iter_mut();
+            if let Some(replaced) = all.find(|it| Some(it.round) == oldest && it.shelf == OLDEST) {
+                replaced.shelf = LATEST.to_owned();
+            }
+            self.keep(round, OLDEST);
         }
-        self.keep(round, shelf);
+        self.0.sort_by_key(|kept| kept.round);
+        let latest = self.on(scenario, LATEST);
+        let surplus = &latest[..latest.len().saturating_sub(LATEST_CLEAN)];
+        (self.0).retain(|kept| kept.shelf != LATEST || !surplus.contains(&kept.round));
     }
 
     pub fn keep_as_refutes_failure(&mut self, round: &JudgedTrial) {

@@ -14,8 +14,17 @@ struct Soaked {
     rounds: String,
 }
 
-/// Each round takes a second.
-fn soak(plan: &Plan, seconds: u64, mut alter: impl FnMut(&mut Trial)) -> Soaked {
+fn soak(plan: &Plan, seconds: u64, alter: impl FnMut(&mut Trial)) -> Soaked {
+    soak_with_gaps(plan, seconds, &[], alter)
+}
+
+/// Each round takes a second. The soak is resumed after each round whose number is in `gaps`.
+fn soak_with_gaps(
+    plan: &Plan,
+    seconds: u64,
+    gaps: &[u64],
+    mut alter: impl FnMut(&mut Trial),
+) -> Soaked {
     let mut record = ended_run();
     record.soak_for = format!("{seconds}s").parse().ok();
     let (mut ledger, mut kept, mut rounds) =
@@ -40,6 +49,13 @@ fn soak(plan: &Plan, seconds: u64, mut alter: impl FnMut(&mut Trial)) -> Soaked 
             ..Usage::default()
         };
         ledger.add(&judged, usage);
+        if gaps.contains(&number) {
+            let length = "1m".parse().unwrap();
+            ledger.resume(&Gap {
+                length,
+                aborted: None,
+            });
+        }
         kept.push(judged);
         kept.retain(|round| ledger.kept().contains(&round.result().number));
     }
@@ -164,6 +180,32 @@ fn a_wedge_that_outlasts_the_outside_event_is_the_products() {
     });
     assert_eq!(soaked.soak.classes.product_path_failure, 1);
     assert_eq!(soaked.soak.verdict, SoakVerdict::NotAccepted);
+}
+
+#[test]
+fn a_gap_does_not_wash_a_wedge_away() {
+    let soaked = soak_with_gaps(&plan(&[]), 3, &[2], |trial| {
+        if trial.record.number == 2 {
+            wedge_while_starved(trial);
+        }
+    });
+    assert_eq!(outcome(&soaked), "NOT-ACCEPTED 00001");
+}
+
+#[test]
+fn gaps_are_one_caveat_and_cost_no_recent_round() {
+    let soaked = soak_with_gaps(&plan(&[]), 5, &[1, 2, 3, 4], |_| {});
+    assert_eq!(soaked.rounds, "*p1 *p2 *p3 *p4 *p5");
+    assert_eq!(outcome(&soaked), "ACCEPTED 00000");
+    assert_eq!(Vec::from_iter(soaked.ledger.kept()), [2, 3, 4, 5]);
+    let [caveat] = &soaked.soak.caveats[..] else {
+        panic!("{:?}", soaked.soak.caveats);
+    };
+    assert!(
+        caveat
+            .text
+            .contains("4 gaps, the last of 1m after 4 rounds")
+    );
 }
 
 #[test]
