@@ -34,7 +34,7 @@ scenarios:
       - { type: drain, target: front, at: 3s, for: 30s }
       - { type: pod-delete, target: front, at: 50s, for: 1s }
       # Its volume keeps it on its machine, where it gets a new address.
-      - { type: pod-delete, target: etcd-2, grace: 5s, at: 70s, for: 1s }
-      - { type: partition, shape: isolate, target: etcd-2, at: 110s, for: 8s }
+      - { type: pod-delete, target: etcd-2, grace: 5s, at: 80s, for: 1s }
+      - { type: partition, shape: isolate, target: etcd-2, at: 140s, for: 8s }
     combination: One at a time.
-    duration: 130s
+    duration: 160s
