@@ -3,10 +3,9 @@
 //! They go on as the same processes. They draw no number twice, release the locks that they hold,
 //! and still read back in the end what they made before.
 
-use refute_history::Value;
 use serde::{Deserialize, Serialize};
 
-use crate::generators::RememberedResults;
+use crate::generators::{RememberedResults, ScriptState};
 use crate::spec::Stripe;
 
 /// Agents of different releases may meet here, so a field that one does not know is refused.
@@ -27,20 +26,4 @@ pub(crate) struct ClientState {
     pub process_ids: Stripe,
     pub op_ids: Stripe,
     pub script: ScriptState,
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct ScriptState {
-    pub values: Stripe,
-    pub idempotency_keys: Option<Stripe>,
-    pub locks: HeldLocks,
-}
-
-/// Nobody else could free these.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct HeldLocks {
-    pub certain: Option<Value>,
-    pub doubtful: Vec<Value>,
 }

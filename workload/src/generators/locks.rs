@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use refute_history::{Nanos, OpType, Operation, Outcome, Value};
 
+use super::script_state::HeldLocks;
 use super::{ClientRng, Generator, Shape};
 use crate::driver::Request;
-use crate::handover::HeldLocks;
 
 /// Most holders go on at once, so that others take over from the one that stalls.
 const STALLING_SHARE: f64 = 0.25;

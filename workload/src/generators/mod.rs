@@ -7,6 +7,7 @@ mod locks;
 mod own;
 mod read_first;
 mod registers;
+mod script_state;
 mod transactions;
 mod watches;
 
@@ -26,9 +27,10 @@ pub(crate) use self::key_pool::KeyPool;
 pub use self::own::OwnLoad;
 pub(crate) use self::own::{OwnOperations, RememberedResults};
 use self::read_first::{ReadFirst, overwritten};
+use self::script_state::HeldLocks;
+pub(crate) use self::script_state::ScriptState;
 use crate::cues::Caution;
 use crate::driver::{Request, Step, stored_name};
-use crate::handover::{HeldLocks, ScriptState};
 use crate::spec::Stripe;
 use crate::{ClientError, LoadSpec, UsedKey};
 
