@@ -101,6 +101,7 @@ fn row(run: RunDetails, has_short_id: bool) -> [String; 8] {
         .or(in_force)
         .or(status.reason)
         .unwrap_or_default();
+    result.extend((run.residue.first()).map(|_| ", and left something behind"));
     result.extend(run.pruned_at.map(|_| " (pruned)"));
     [
         if has_short_id {
